@@ -1,0 +1,36 @@
+"""Writes that appear whole or not at all, and replace nothing unasked."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from raysynth.errors import InputError
+
+
+def check_free(path: Path, overwrite: bool = False) -> None:
+    """Refuse a path that holds something already. An empty folder holds nothing."""
+    if not overwrite and path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists; choose another path or pass --overwrite")
+
+
+@contextmanager
+def staged(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a private path at which to write a file or folder; it then becomes `path`."""
+    check_free(path, overwrite)
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stage = Path(tempfile.mkdtemp(prefix=".raysynth-", dir=path.parent))
+    try:
+        (stage / "new").mkdir()
+        draft = stage / "new" / path.name
+        yield draft
+        check_free(path, overwrite)
+        if path.exists() and path.is_dir() != draft.is_dir():
+            raise InputError(f"{path} is a {'folder' if path.is_dir() else 'file'}; name another")
+        if path.is_dir():
+            path.rename(stage / "old")
+        draft.replace(path)
+    finally:
+        shutil.rmtree(stage)

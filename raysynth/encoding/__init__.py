@@ -1,0 +1,1 @@
+"""Variables to numbered states and back, with rare values left behind."""

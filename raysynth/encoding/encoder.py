@@ -1,0 +1,110 @@
+"""One variable as numbered states: its common labels first, then its bins in order."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from raysynth.encoding.bins import Bin, Piece, draw_numbers, fit_bins
+from raysynth.survey.variable import NUMBER, Variable, count_households
+
+UNKNOWN = -1  # the state of a value that the encoder does not hold
+
+
+@dataclass
+class Encoder:
+    """Holds nothing that fewer households than the rarity threshold share."""
+
+    name: str
+    labels: tuple[str, ...]
+    numeric: bool = False
+    bins: list[Bin] = field(default_factory=list)
+    decimals: int = 0
+    shares: list[float] = field(default_factory=list)  # of the population, by state
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) + len(self.bins)
+
+    @cached_property
+    def ranges(self) -> np.ndarray:
+        """The lowest and the highest end of each bin, as two rows."""
+        return np.array([[one.low for one in self.bins], [one.high for one in self.bins]])
+
+    def encode(self, variable: Variable) -> np.ndarray:
+        """The state of each row; for a number, that of the nearest bin."""
+        states = variable.codes_in(self.labels, UNKNOWN)
+        if self.bins and variable.numbers is not None:
+            held = variable.codes == NUMBER
+            states[held] = self.state_of(variable.numbers[held])
+        return states
+
+    def state_of(self, numbers: np.ndarray) -> np.ndarray:
+        low, high = self.ranges
+        # A gap beside zero belongs to the bin whose sign it has.
+        cuts = np.where(high[:-1] == 0, 0, (high[:-1] + low[1:]) / 2)
+        cuts = np.where((high[:-1] < 0) & (low[1:] >= 0), np.nextafter(0, -1), cuts)
+        return len(self.labels) + np.searchsorted(cuts, numbers)
+
+    def nearest_allowed(self, numbers: np.ndarray) -> np.ndarray:
+        """The numbers, rounded and moved inside the range that their sign has; NaN without one."""
+        allowed = np.full(len(numbers), np.nan)
+        scale = 10.0**self.decimals
+        for sign in (-1, 0, 1):
+            low, high = self.ranges[:, np.sign(self.ranges.sum(axis=0)) == sign]
+            if len(low):
+                rows = np.sign(numbers) == sign
+                ends = np.ceil(low[0] * scale - 1e-6), np.floor(high[-1] * scale + 1e-6)
+                allowed[rows] = np.clip(np.rint(numbers[rows] * scale), *ends) / scale
+        return allowed
+
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A number for each row whose state is a bin, and NaN for the others."""
+        numbers = np.full(len(states), np.nan)
+        if self.bins:
+            rows = np.flatnonzero(states >= len(self.labels))
+            chosen = states[rows] - len(self.labels)
+            numbers[rows] = draw_numbers(self.bins, self.decimals, chosen, rng)
+        return numbers
+
+    def decode(self, states: np.ndarray, numbers: np.ndarray | None) -> Variable:
+        codes = np.where(states < len(self.labels), states, NUMBER).astype(np.int32)
+        return Variable(codes, self.labels, numbers if self.numeric else None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Encoder":
+        bins = [Bin([Piece(*p) for p in pieces], heaping) for pieces, heaping in stored["bins"]]
+        return cls(**{**stored, "labels": tuple(stored["labels"]), "bins": bins})
+
+
+def fit_encoder(
+    name: str,
+    variable: Variable,
+    weights: np.ndarray,
+    households: np.ndarray,
+    breaks: np.ndarray,
+    bins: int,
+    threshold: int,
+) -> tuple[Encoder, np.ndarray, np.ndarray | None]:
+    """The encoder, each row's state (UNKNOWN where rare) and each row's capped number."""
+    labelled = variable.codes != NUMBER
+    holders = count_households(
+        variable.codes[labelled], households[labelled], max(1, len(variable.labels))
+    )
+    labels = tuple(
+        x for x, count in zip(variable.labels, holders, strict=False) if count >= threshold
+    )
+    encoder = Encoder(name, labels, numeric=variable.numbers is not None)
+    states = variable.codes_in(labels, UNKNOWN)
+    if variable.numbers is None or labelled.all():
+        return encoder, states, variable.numbers
+    rows, numbers = ~labelled, variable.numbers.copy()
+    encoder.bins, encoder.decimals, numbers[rows], chosen = fit_bins(
+        numbers[rows], weights[rows], households[rows], breaks, bins, threshold
+    )
+    states[rows] = np.where(chosen < 0, UNKNOWN, chosen + len(labels))
+    return encoder, states, numbers

@@ -1,0 +1,58 @@
+"""Caps that hide the most extreme households and keep the weighted mean."""
+
+import numpy as np
+
+from raysynth.encoding.rounding import roundest_between
+
+POOLED_SHARE = 0.05  # at most this share of a column's amounts, or POOLED_ROWS, joins a cap
+POOLED_ROWS = 50
+SEARCHED_GAPS = 20
+
+
+def cap_top(
+    values: np.ndarray,
+    weights: np.ndarray,
+    households: np.ndarray,
+    common: np.ndarray,
+    decimals: int,
+    threshold: int,
+) -> np.ndarray:
+    """The values, with none above a cap that stops short of the `threshold` highest households.
+
+    What the cap takes off is given back by raising the next highest values to it. A household
+    too far out for that to work is capped without amends, or the mean would give its value away.
+    """
+    if values.max() in common:
+        return values
+    order = np.argsort(-values, kind="stable")
+    ranked, ranked_weights = values[order], weights[order]
+    firsts = np.sort(np.unique(households[order], return_index=True)[1])
+    last_hidden = ranked[firsts[min(threshold, len(firsts)) - 1]]
+    cap = _cap_below(np.unique(ranked[ranked <= last_hidden])[::-1], common, decimals)
+
+    excess = (ranked_weights * (ranked - cap))[ranked > cap]
+    # Zeros and negative codes are answers of another kind, so they are never raised.
+    alike = np.flatnonzero((ranked < cap) & (np.sign(ranked) == np.sign(cap)))
+    alike = alike[: min(len(alike) // 2, max(POOLED_ROWS, int(POOLED_SHARE * len(alike))))]
+    raised = np.cumsum(np.append(0, ranked_weights[alike] * (cap - ranked[alike])))
+    owed = np.append(np.cumsum(excess[::-1])[::-1], 0)
+    amends = owed[np.argmax(owed <= raised[-1])]
+
+    capped = np.minimum(values, cap)
+    capped[order[alike[: np.abs(raised - amends).argmin()]]] = cap
+    return capped
+
+
+def _cap_below(descending: np.ndarray, common: np.ndarray, decimals: int) -> float:
+    """The highest value from the first one down that is either common or held by nobody."""
+    descending = descending[:SEARCHED_GAPS]
+    for value, below in zip(descending, descending[1:], strict=False):
+        if value in common:
+            return float(value)
+        # Near the upper end, so that a wide gap costs little of the range.
+        for low in (below + 0.8 * (value - below), below):
+            cap = round(roundest_between(low, value), decimals)
+            if below < cap < value:
+                return cap
+    # Every number nearby is taken. The cap is then stored as a range, like any rare value.
+    return float(descending[min(1, len(descending) - 1)])

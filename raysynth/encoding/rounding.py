@@ -1,0 +1,42 @@
+"""How a column's numbers are rounded, and round numbers that stand in for real ones."""
+
+import math
+
+import numpy as np
+
+MAX_DIGITS = 12  # significant digits kept of numbers that are not rounded at all
+GRAINS = np.array([1, 5, 10, 50, 100, 500, 1_000, 5_000, 10_000, 50_000, 100_000])
+
+
+def count_decimals(values: np.ndarray, holders: np.ndarray, threshold: int) -> int:
+    """The decimals that these distinct values need, leaving aside those of a few holders."""
+    sizes = np.abs(values[values != 0])
+    if not len(sizes):
+        return 0
+    most = max(0, MAX_DIGITS - 1 - math.floor(math.log10(np.median(sizes))))
+    for decimals in range(most):
+        finer = ~np.isclose(np.round(values, decimals), values, rtol=1e-13, atol=0)
+        if holders[finer].sum() < threshold and not (finer & (values != 0)).all():
+            return decimals
+    return most
+
+
+def roundest_between(low: float, high: float) -> float:
+    """The number with the fewest digits strictly between two others."""
+    middle = (low + high) / 2
+    coarsest = -math.ceil(math.log10(max(abs(low), abs(high))))
+    for decimals in range(coarsest, coarsest + 17):
+        if low < (candidate := round(middle, decimals)) < high:
+            return float(candidate)
+    return float(middle)
+
+
+def heaping(units: np.ndarray) -> list[float]:
+    """For each of GRAINS[1:], the share of these integers rounded to it or coarser on purpose.
+
+    One in five unrounded numbers ends in 0 or 5 by chance; that part is taken off.
+    """
+    divisible = (units[:, None] % GRAINS == 0).mean(axis=0)
+    chance = GRAINS[:-1] / GRAINS[1:]
+    shares = np.minimum.accumulate((divisible[1:] - chance * divisible[:-1]) / (1 - chance))
+    return [round(float(share), 2) for share in shares if share >= 0.05]

@@ -1,0 +1,84 @@
+"""A whole survey as states, with every rare value replaced."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysynth.encoding.encoder import UNKNOWN, Encoder, fit_encoder
+from raysynth.encoding.stand_ins import find_donors
+from raysynth.survey.variable import MISSING, Variable
+
+
+@dataclass(frozen=True)
+class Protection:
+    """What hiding one variable's rare values changed."""
+
+    moved: float  # share of the weight whose answer was replaced by a common one
+    capped: float  # share of the weight whose number was moved to a cap
+    mean_kept: bool
+
+
+@dataclass(frozen=True)
+class Table:
+    encoders: list[Encoder]  # in drawing order
+    states: np.ndarray  # variables by rows
+    weights: np.ndarray
+    households: np.ndarray
+    protections: dict[str, Protection]
+
+
+def offsets(encoders: list[Encoder]) -> np.ndarray:
+    """Where each variable's states begin in the list of all states, and where that ends."""
+    return np.cumsum([0, *(encoder.size for encoder in encoders)])
+
+
+def encode_table(
+    variables: Mapping[str, Variable],
+    weights: np.ndarray,
+    households: np.ndarray,
+    breaks: Mapping[str, np.ndarray],
+    bins: int,
+    threshold: int,
+    rng: np.random.Generator,
+) -> Table:
+    fitted = [
+        fit_encoder(name, one, weights, households, breaks.get(name, np.empty(0)), bins, threshold)
+        for name, one in variables.items()
+    ]
+    states = np.array([column for _, column, _ in fitted], dtype=np.int32)
+    shares = weights / weights.sum()
+    protections = {}
+    for index, (encoder, _, capped) in enumerate(fitted):
+        rare = states[index] == UNKNOWN
+        if rare.any():
+            states[index, rare] = _stand_ins(encoder, states, index, weights, rng)
+        encoder.shares = np.bincount(states[index], shares, encoder.size).tolist()
+        protection = _protection(variables[encoder.name].numbers, capped, rare, shares)
+        if protection.moved or protection.capped:
+            protections[encoder.name] = protection
+    return Table([encoder for encoder, _, _ in fitted], states, weights, households, protections)
+
+
+def _stand_ins(
+    encoder: Encoder, states: np.ndarray, index: int, weights: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | int:
+    """A blank serves only where the variable has no common answer at all."""
+    eligible = states[index] != UNKNOWN
+    if MISSING in encoder.labels:
+        eligible &= states[index] != encoder.labels.index(MISSING)
+    if not eligible.any():
+        encoder.labels = (MISSING,)
+        return 0
+    return states[index, find_donors(states, index, eligible, weights, rng)]
+
+
+def _protection(
+    numbers: np.ndarray | None, capped: np.ndarray | None, rare: np.ndarray, shares: np.ndarray
+) -> Protection:
+    moved = float(shares[rare].sum())
+    if numbers is None or capped is None:
+        return Protection(moved, 0.0, True)
+    change = np.nan_to_num(capped - numbers)
+    kept = abs(shares @ change) <= 0.01 * (shares @ np.abs(np.nan_to_num(numbers)))
+    return Protection(moved, float(shares[change != 0].sum()), bool(kept))

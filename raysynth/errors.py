@@ -1,0 +1,17 @@
+"""Errors that a user is meant to read. Their messages never quote a respondent's answer."""
+
+
+class RaysynthError(Exception):
+    """The work could not be done; the message says why."""
+
+
+class InputError(RaysynthError, ValueError):
+    """A file, column or setting is wrong, and the message names it."""
+
+
+class DivergedError(RaysynthError):
+    """Training produced a loss that is not finite."""
+
+
+class NotConvergedError(RaysynthError):
+    """A metric's solver stopped before its optimum, so it has no value to give."""

@@ -1,0 +1,1 @@
+"""The steps from a trained generator to rows that can be shared."""

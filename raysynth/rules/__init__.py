@@ -1,0 +1,1 @@
+"""The questionnaire's logic: learned from the data, or written in the schema."""

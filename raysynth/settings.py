@@ -1,0 +1,33 @@
+"""The base of every group of settings: typed, immutable and strict about unknown keys."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from raysynth.errors import InputError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    valid = ", ".join(sorted(cls.model_fields))
+                    raise ValueError(f"unknown setting {key!r}; the valid ones are {valid}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate a user's values, raising an InputError that names the first bad one."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(str(part) for part in first["loc"])
+            reason = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"setting {place}: {reason}" if place else reason) from None

@@ -1,0 +1,1 @@
+"""A job from start to end: split, search, final fit, release, evaluate."""

@@ -1,0 +1,1 @@
+"""Rows, weights and schema; files; weighted statistics; splits."""

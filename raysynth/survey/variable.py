@@ -1,0 +1,43 @@
+"""One modelled column, in the form that encoders and metrics share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MISSING = ""  # the label of a blank cell
+NUMBER = -1  # the code of a row that holds a number
+MIN_HOUSEHOLDS = 5  # a value held by fewer households is rare, and is never stored or shown
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Each row holds a label (a category, a special code or MISSING) or a number.
+
+    `codes` index `labels`, which are text, in the order in which a table would list them.
+    A categorical variable has no `numbers`; a numeric one has NaN there wherever it has a label.
+    """
+
+    codes: np.ndarray
+    labels: tuple[str, ...]
+    numbers: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: np.ndarray) -> "Variable":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Variable(self.codes[rows], self.labels, numbers)
+
+    def codes_in(self, labels: tuple[str, ...], unknown: int) -> np.ndarray:
+        """The rows' codes in another list of labels. NUMBER stays NUMBER."""
+        position = {label: code for code, label in enumerate(labels)}
+        table = [position.get(label, unknown) for label in self.labels]
+        return np.array([*table, NUMBER], dtype=np.int32)[self.codes]
+
+
+def count_households(codes: np.ndarray, households: np.ndarray, size: int) -> np.ndarray:
+    """How many distinct households hold each of the codes 0 to size - 1."""
+    pairs = np.sort(households.astype(np.int64) * size + codes)
+    first = np.ones(len(pairs), dtype=bool)
+    first[1:] = pairs[1:] != pairs[:-1]
+    return np.bincount(pairs[first] % size, minlength=size)
