@@ -1,1 +1,1 @@
-"""One file per family of scores."""
+"""Weighted scores of a synthetic file. `catalogue` lists them; `scoring` adds yardsticks."""

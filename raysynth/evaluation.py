@@ -1,0 +1,141 @@
+"""Scores of a synthetic file, the thresholds that it misses, and its report."""
+
+import json
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic import field_validator
+
+from raysynth.atomic import staged
+from raysynth.errors import InputError
+from raysynth.metrics.catalogue import MEASURES, METRICS
+from raysynth.metrics.findings import FileSize, Findings, all_scores
+from raysynth.metrics.jobs import NoResult
+from raysynth.metrics.reference import Pool, Reference
+from raysynth.metrics.scheme import check_alike
+from raysynth.metrics.scoring import Outcome, run_metrics
+from raysynth.metrics.settings import MetricSettings
+from raysynth.metrics.threads import ThreadPool
+from raysynth.metrics.thresholds import DEFAULTS, check_thresholds
+from raysynth.report.answers import summarise
+from raysynth.report.page import render
+from raysynth.survey.schema import Schema
+from raysynth.survey.survey import Survey, Table
+
+
+class EvaluationSettings(MetricSettings):
+    """The `[evaluation]` table of a job file."""
+
+    thresholds: dict[str, float] = {}  # noqa: RUF012  (pydantic copies defaults)
+    extras: bool = False  # also run the slow metrics
+    skip: tuple[str, ...] = ()  # metrics to leave out
+
+    @field_validator("thresholds")
+    @classmethod
+    def _known_scores(cls, thresholds: dict[str, float]) -> dict[str, float]:
+        for name in thresholds.keys() - MEASURES.keys():
+            raise ValueError(f"there is no score {name!r}; the scores are {', '.join(MEASURES)}")
+        return thresholds
+
+    @field_validator("skip")
+    @classmethod
+    def _optional_metrics(cls, skip: tuple[str, ...]) -> tuple[str, ...]:
+        optional = [name for name, one in METRICS.items() if not DEFAULTS.keys() & one.measures]
+        for name in set(skip).difference(optional):
+            raise ValueError(f"{name!r} cannot be skipped; these can: {', '.join(optional)}")
+        return skip
+
+    def left_out(self) -> dict[str, str]:
+        """The metrics that will not run, with the reason."""
+        slow = [name for name, metric in METRICS.items() if metric.extra and not self.extras]
+        reasons = dict.fromkeys(slow, "slow, so it runs only with extras = true")
+        return reasons | dict.fromkeys(self.skip, "left out by the setting skip")
+
+    def check(self, survey: Survey) -> None:
+        """Raise an InputError if a setting does not suit the survey."""
+        self.check_columns(survey)
+        for metric, reason in self.left_out().items():
+            for name in self.thresholds.keys() & METRICS[metric].measures:
+                raise InputError(f"setting thresholds: {name} is {reason}")
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    findings: Findings
+    _schema: Schema
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The scores that have a value."""
+        scores = self.findings.scores.items()
+        return {name: score.value for name, score in scores if score.value is not None}
+
+    @property
+    def missed(self) -> list[str]:
+        """A sentence for each threshold that the file misses."""
+        return [check.sentence for check in self.findings.checks if check.status == "missed"]
+
+    def summary(self) -> str:
+        return summarise(self.findings)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def to_json(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        content = {"scores": self.scores, "missed": self.missed, **asdict(self.findings)}
+        for outcome in content["metrics"].values():
+            for name, score in outcome["scores"].items():
+                score |= asdict(MEASURES[name])
+        _write(json.dumps(content, allow_nan=False, ensure_ascii=False), path, overwrite)
+
+    def to_html(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        _write(render(self.findings, self._schema), path, overwrite)
+
+
+def evaluate(
+    real: Survey,
+    synthetic: Survey | Table,
+    holdout: Survey | Table | None = None,
+    *,
+    seed: int = 0,
+    pool: Pool | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Score a synthetic file against the `real` rows that its generator saw.
+
+    `holdout` holds real households that it did not see. The keywords are the fields of
+    `EvaluationSettings`. A `pool` must hold a `Reference` of the same real rows and holdout.
+    """
+    if not isinstance(real, Survey):
+        raise InputError("the real data must be a Survey, which knows its weight column")
+    if seed < 0:
+        raise InputError("the seed must not be negative")
+    chosen = EvaluationSettings.parse(settings)
+    chosen.check(real)
+    files = {"real": real, "synthetic": real.read_like(synthetic)}
+    if holdout is not None:
+        files["holdout"] = real.read_like(holdout)
+    for role, survey in files.items():
+        check_alike(real, survey, f"{role} file")
+
+    reference, left_out = Reference(real, files.get("holdout")), chosen.left_out()
+    names = [name for name in METRICS if name not in left_out]
+    pool = pool or ThreadPool(reference)
+    outcomes = run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
+    for name, reason in left_out.items():
+        outcomes[name] = Outcome.without_values(name, NoResult("unavailable", reason))
+    findings = Findings(
+        seed,
+        {role: FileSize.of(survey) for role, survey in files.items()},
+        list(real.variables),
+        check_thresholds(all_scores(outcomes), chosen.thresholds),
+        {name: outcomes[name] for name in METRICS},
+    )
+    return Evaluation(findings, real.schema)
+
+
+def _write(text: str, path: str | PathLike[str], overwrite: bool) -> None:
+    with staged(Path(path), overwrite) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,36 @@
+"""Everything that an evaluation found. None of it describes fewer than five households."""
+
+from dataclasses import dataclass
+
+from raysynth.metrics.scoring import Outcome, Score
+from raysynth.metrics.thresholds import Check
+from raysynth.survey.survey import Survey
+
+
+@dataclass(frozen=True)
+class FileSize:
+    rows: int
+    households: int
+    effective_rows: int  # Kish's: as many equally weighted rows would be as precise
+
+    @classmethod
+    def of(cls, survey: Survey) -> "FileSize":
+        shares = survey.weights / survey.population
+        return cls(len(survey), int(survey.households.max()) + 1, round(1 / (shares @ shares)))
+
+
+@dataclass(frozen=True)
+class Findings:
+    seed: int
+    files: dict[str, FileSize]  # real, synthetic and, if there is one, holdout
+    variables: list[str]
+    checks: list[Check]
+    metrics: dict[str, Outcome]
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        return all_scores(self.metrics)
+
+
+def all_scores(outcomes: dict[str, Outcome]) -> dict[str, Score]:
+    return {name: score for one in outcomes.values() for name, score in one.scores.items()}

@@ -1,0 +1,79 @@
+"""The quick score by which a search ranks its trials."""
+
+from typing import Literal
+
+import numpy as np
+
+from raysynth.errors import InputError
+from raysynth.metrics.base import NotApplicableError
+from raysynth.metrics.cells import Cells
+from raysynth.metrics.classifier import Contest
+from raysynth.metrics.closest import Closest
+from raysynth.metrics.impossible import find_unseen, shares_flagged
+from raysynth.metrics.reference import Reference
+from raysynth.metrics.rows import Rows
+from raysynth.metrics.tables import sampled_errors
+from raysynth.metrics.wasserstein import wasserstein
+from raysynth.survey.survey import Survey
+
+Objective = Literal["quality", "wasserstein"]
+
+TABLE_LEADS = 200
+TABLE_ROWS = 25_000
+PAIR_ROWS = 10_000
+CLASSIFIER_ROWS = 4_000
+TRANSPORT_ROWS = 1_500
+CLOSEST_ROWS = 2_000
+TABLE_FACTOR = 5.0  # a point of table error costs as much as 5 points of AUC
+PAIR_FACTOR = 0.5
+MEMORISED_LIMIT = 0.25
+
+
+def score_trial(
+    reference: Reference, synthetic: Survey, objective: Objective, seed: int
+) -> dict[str, float]:
+    """`objective`, which is better lower; its parts; and `memorises`, which is 0 or 1.
+
+    With the same seed, every trial is scored on the same real rows and tables.
+    """
+    train, holdout = reference.train_rows, reference.holdout_rows
+    if holdout is None:
+        raise InputError("scoring a trial needs a holdout")
+    rows = reference.encode(synthetic)
+    if objective == "wasserstein":
+        scores = dict.fromkeys(("objective", "wasserstein"), wasserstein(holdout, rows))
+    else:
+        scores = _quality(train, holdout, rows, seed)
+    sample = rows.thinned(CLOSEST_ROWS, np.random.default_rng(seed))
+    closest = Closest.of(train, holdout, sample, np.random.default_rng(seed))
+    return scores | {
+        "nearer_share": closest.nearer,
+        "memorised_share": closest.memorised,
+        "memorises": float(closest.memorised_interval[0] > MEMORISED_LIMIT),
+    }
+
+
+def _quality(train: Rows, holdout: Rows, synthetic: Rows, seed: int) -> dict[str, float]:
+    def thinned(rows: Rows, size: int) -> Rows:
+        return rows.thinned(size, np.random.default_rng(seed))
+
+    rng = np.random.default_rng(seed)
+    cells = Cells(thinned(holdout, TABLE_ROWS), thinned(synthetic, TABLE_ROWS))
+    tvd = float(sampled_errors(cells, TABLE_LEADS, rng)["tvd"])
+    try:
+        contest = Contest(holdout, synthetic, CLASSIFIER_ROWS, rng)
+        classified = {"auc": contest.auc(contest.fit(contest.is_synthetic)[0])}
+    except NotApplicableError:
+        classified = {}
+    sample = thinned(synthetic, PAIR_ROWS)
+    pairs = shares_flagged(find_unseen(train.joined(holdout), sample).synthetic, sample.weights)
+    separation = max(0.0, classified.get("auc", 0.5) - 0.5)
+    return {
+        "objective": TABLE_FACTOR * tvd + separation + PAIR_FACTOR * pairs["impossible_share"],
+        "tvd_3": tvd,
+        **classified,
+        **pairs,
+        "wasserstein": wasserstein(
+            thinned(holdout, TRANSPORT_ROWS), thinned(synthetic, TRANSPORT_ROWS)
+        ),
+    }

@@ -1,0 +1,105 @@
+"""A file in the arrays that all metrics share."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from raysynth.metrics.scheme import Scheme
+from raysynth.survey.survey import Survey
+
+TOTAL_MASS = 2**52
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Arrays are variables by rows, so that a variable's answers lie side by side in memory."""
+
+    scheme: Scheme
+    codes: np.ndarray  # each answer's label, or NUMBER
+    levels: np.ndarray  # each answer's label or bin
+    numbers: np.ndarray  # of the numeric variables only; NaN where the answer is a label
+    weights: np.ndarray  # sum to 1
+    households: np.ndarray  # numbered from 0
+
+    @classmethod
+    def of(cls, survey: Survey, scheme: Scheme) -> Self:
+        codes = np.empty((len(scheme.codings), len(survey)), np.int32)
+        levels, numbers = np.empty_like(codes), []
+        for index, coding in enumerate(scheme.codings):
+            variable = survey.variables[coding.name]
+            codes[index] = coding.codes(variable)
+            levels[index] = coding.levels(codes[index], variable.numbers)
+            if coding.scale:
+                numbers.append(variable.numbers)
+        stacked = np.array(numbers, np.float64).reshape(-1, len(survey))
+        households = pd.factorize(survey.households)[0]
+        return cls(scheme, codes, levels, stacked, survey.weights / survey.population, households)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(
+            self,
+            codes=self.codes.take(rows, axis=1),
+            levels=self.levels.take(rows, axis=1),
+            numbers=self.numbers.take(rows, axis=1),
+            weights=self.weights[rows] / self.weights[rows].sum(),
+            households=pd.factorize(self.households[rows])[0],
+        )
+
+    def shuffled_order(self, rng: np.random.Generator) -> np.ndarray:
+        """Row numbers, household by household in a random order."""
+        return np.argsort(rng.permutation(self.households.max() + 1)[self.households], stable=True)
+
+    def thinned(self, size: int, rng: np.random.Generator) -> Self:
+        """At most `size` rows, drawn as whole households with equal chances."""
+        return self if size >= len(self) else self.take(self.shuffled_order(rng)[:size])
+
+    def halves(self, rng: np.random.Generator) -> tuple[Self, Self]:
+        """Two parts that share no household."""
+        count = self.households.max() + 1
+        first = (rng.permutation(count) < count // 2)[self.households]
+        return self.take(np.flatnonzero(first)), self.take(np.flatnonzero(~first))
+
+    def joined(self, other: Self | None) -> Self:
+        """These rows, then the other's. Each file weighs as much as it has rows."""
+        if other is None:
+            return self
+        weights = np.append(self.weights * len(self), other.weights * len(other))
+        return replace(
+            self,
+            codes=np.hstack([self.codes, other.codes]),
+            levels=np.hstack([self.levels, other.levels]),
+            numbers=np.hstack([self.numbers, other.numbers]),
+            weights=weights / weights.sum(),
+            households=np.append(self.households, other.households + self.households.max() + 1),
+        )
+
+    def number(self, variable: int) -> np.ndarray:
+        return self.numbers[self.scheme.numeric.index(variable)]
+
+    def answer_hashes(self, variable: int, binned: bool = False) -> np.ndarray:
+        """64 bits for each row's answer, such that their sum identifies a set of answers."""
+        answers = (self.levels if binned else self.codes)[variable].astype(np.int64)
+        hashes = pd.util.hash_array(answers + (variable + 1 << 32))
+        if self.scheme.codings[variable].scale and not binned:
+            # Adding zero makes -0.0 and 0.0 the same bits.
+            hashes ^= pd.util.hash_array(np.nan_to_num(self.number(variable)) + 0.0)
+        return pd.util.hash_array(hashes)
+
+    def records(self, variables: list[int] | None = None, binned: bool = False) -> np.ndarray:
+        """A hash of each row's answers to these variables, or to all."""
+        hashes = np.zeros(len(self), np.uint64)
+        for variable in range(len(self.codes)) if variables is None else variables:
+            hashes += self.answer_hashes(variable, binned)
+        return hashes
+
+
+def whole_masses(weights: np.ndarray) -> np.ndarray:
+    """Shares as positive integers with a fixed total, whose sums and differences are exact."""
+    masses = np.maximum(1, np.rint(weights / weights.sum() * TOTAL_MASS)).astype(np.int64)
+    masses[masses.argmax()] += TOTAL_MASS - masses.sum()
+    return masses

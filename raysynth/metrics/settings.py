@@ -1,0 +1,67 @@
+"""What a user can choose about the scores."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from raysynth.errors import InputError
+from raysynth.settings import Settings
+from raysynth.survey.survey import Survey
+
+
+class Analysis(Settings):
+    """An estimate or a regression that is made on both files."""
+
+    kind: Literal["mean", "total", "share", "quantile", "linear", "logistic"]
+    variable: str
+    by: tuple[str, ...] = ()  # the variables whose combinations are the domains
+    value: str | int | None = None  # the answer that a share or a logistic regression counts
+    quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    predictors: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if (self.kind in ("linear", "logistic")) != bool(self.predictors):
+            raise ValueError("linear and logistic analyses need predictors, and others take none")
+        if self.kind == "logistic" and self.value is None:
+            raise ValueError("a logistic analysis needs the value that counts as 1")
+        if self.value is not None and self.kind not in ("share", "logistic"):
+            raise ValueError("only share and logistic analyses take a value")
+        return self
+
+
+class MetricSettings(Settings):
+    analyses: tuple[Analysis, ...] = ()  # none: some are picked
+    keys: tuple[str, ...] = ()  # what an intruder knows; none: some are picked
+    targets: tuple[str, ...] = ()  # what an intruder wants; none: some are picked
+    neighbours: Annotated[int, Field(ge=1, le=5_000)] = 5  # k of density, coverage and KL
+    nu: Annotated[float, Field(gt=0, lt=1)] = 0.05  # the weight left outside SVDD's sphere
+    replicate_scale: Annotated[float, Field(gt=0)] | None = None  # none: from the replicates
+    exact_rows: Annotated[int, Field(ge=10)] = 18_000  # a side, for metrics on all distances
+    subsample_rows: Annotated[int, Field(ge=10)] = 4_000
+    repeats: Annotated[int, Field(ge=2)] = 5
+
+    def check_columns(self, survey: Survey) -> None:
+        named = {"keys": self.keys, "targets": self.targets}
+        for index, one in enumerate(self.analyses):
+            named[f"analyses.{index}"] = (one.variable, *one.by, *one.predictors)
+        for setting, names in named.items():
+            for name in names:
+                if name not in survey.variables:
+                    raise InputError(f"setting {setting}: {name!r} is not a variable of the survey")
+            if len(set(names)) < len(names):
+                raise InputError(f"setting {setting}: a variable is named twice")
+        for name in set(self.keys) & set(self.targets):
+            raise InputError(f"setting targets: {name!r} is also a key")
+        for index, analysis in enumerate(self.analyses):
+            _check_analysis(analysis, survey, f"setting analyses.{index}: {analysis.variable!r}")
+
+
+def _check_analysis(analysis: Analysis, survey: Survey, subject: str) -> None:
+    variable = survey.variables[analysis.variable]
+    if variable.numbers is None and analysis.kind not in ("share", "logistic"):
+        raise InputError(f"{subject} is categorical, and this analysis needs numbers")
+    if analysis.value is None or str(analysis.value) in variable.labels:
+        return
+    if variable.numbers is None or not isinstance(analysis.value, int):
+        raise InputError(f"{subject} never has the answer given as value")

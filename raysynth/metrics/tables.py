@@ -1,0 +1,98 @@
+"""Errors of all one-, two- and three-way tables: the talk's SRMSE and those that it reviews."""
+
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+
+from raysynth.metrics.base import Case, Measure, Metric, Result
+from raysynth.metrics.cells import Cells, Sums
+
+WAYS = (1, 2, 3)
+FLAT = 1e-14  # a table whose shares vary less than this has no R squared or correlation
+ERRORS = {
+    "srmse": Measure("SRMSE"),
+    "tvd": Measure("Total variation", percent=True),
+    "mae": Measure("MAE"),
+    "mare": Measure("MARE"),
+    "chi_squared": Measure("Chi-squared"),
+    "nrmse": Measure("NRMSE"),
+    "r_squared": Measure("R²", 1.0, "higher"),
+    "pearson": Measure("Pearson correlation of cells", 1.0, "higher"),
+    "hellinger": Measure("Hellinger"),
+    "jensen_shannon": Measure("Jensen-Shannon"),
+}
+
+
+def table_errors(cells: Cells, leads: Iterable[tuple[int, ...]]) -> dict[str, np.ndarray]:
+    """Each error of each table that crosses one of `leads` with a later variable."""
+    parts, counts = zip(*map(cells.sums, leads), strict=True)
+    sums, size = Sums(*np.concatenate(parts).T), np.concatenate(counts).astype(np.float64)
+    real_spread = _unless_flat(sums.real_squared - 1 / size)
+    synthetic_spread = _unless_flat(sums.synthetic_squared - 1 / size)
+    covariance = (sums.real_squared + sums.synthetic_squared - sums.squared) / 2 - 1 / size
+    span = _unless_flat(sums.largest - np.where(sums.occupied < size, 0, sums.smallest))
+    return {
+        "srmse": np.sqrt(sums.squared * size),
+        "tvd": sums.absolute / 2,
+        "mae": sums.absolute / size,
+        "mare": sums.relative / sums.occupied,
+        "chi_squared": sums.chi_squared,
+        "nrmse": np.sqrt(sums.squared / size) / span,
+        "r_squared": 1 - sums.squared / real_spread,
+        "pearson": covariance / np.sqrt(real_spread * synthetic_spread),
+        "hellinger": np.sqrt(sums.roots / 2),
+        "jensen_shannon": sums.divergence / 2,
+    }
+
+
+def all_leads(variables: int, ways: int) -> list[tuple[int, ...]]:
+    return list(combinations(range(variables - 1), ways - 1)) if ways <= variables else []
+
+
+def sampled_errors(cells: Cells, leads: int, rng: np.random.Generator) -> dict[str, float]:
+    """Mean errors over a sample of the three-way tables, each with the same chance.
+
+    With fewer than three variables, it is the one table of them all.
+    """
+    variables = len(cells.sizes)
+    every = all_leads(variables, min(3, variables))
+    return _means(table_errors(cells, [every[i] for i in rng.permutation(len(every))[:leads]]))
+
+
+def _unless_flat(spread: np.ndarray) -> np.ndarray:
+    return np.where(spread > FLAT, spread, np.nan)
+
+
+def _means(errors: dict[str, np.ndarray]) -> dict[str, float]:
+    return {name: np.nanmean(each) for name, each in errors.items() if not np.isnan(each).all()}
+
+
+def _compute(case: Case) -> Result:
+    cells = Cells(case.real, case.synthetic)
+    variables = len(cells.sizes)
+    result = Result({}, reason="too few variables, or no table whose cells differ")
+    for ways in WAYS[:variables]:
+        errors = table_errors(cells, all_leads(variables, ways))
+        result.values |= {f"{name}_{ways}": mean for name, mean in _means(errors).items()}
+        if ways == 2:
+            pairs = np.zeros((variables, variables))
+            first, second = np.triu_indices(variables, 1)
+            pairs[cells.order[first], cells.order[second]] = errors["tvd"]
+            result.details["pair_errors"] = np.round(pairs + pairs.T, 5).tolist()
+    return result
+
+
+METRIC = Metric(
+    "Tables",
+    "distribution",
+    "Every table of one, two and three variables is made from both files as weighted shares, "
+    "and each error is averaged over the tables. Empty cells count towards a table's size. "
+    "Total variation is the share of the population that would have to change cell.",
+    _compute,
+    {
+        f"{name}_{ways}": Measure(f"{one.title}, {ways}-way", one.ideal, one.better, one.percent)
+        for name, one in ERRORS.items()
+        for ways in WAYS
+    },
+)
