@@ -1,27 +1,79 @@
-"""Survey files in and out."""
+"""Survey files in and out. A file's ending names its format."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from importlib import import_module
+from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
 from raysynth.atomic import staged
 from raysynth.errors import InputError
-from raysynth.survey.schema import Schema
+from raysynth.survey.schema import Reading, Schema
+from raysynth.survey.table import CellTable
+
+Table: TypeAlias = pd.DataFrame | str | PathLike[str]
+
+TEXT = (".csv", ".tsv", ".tab", ".txt")
+COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+# By ending, the module of `formats` that reads or writes it. Other endings are read as text.
+READERS = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"), "labelled_in"),
+}
+WRITERS = {
+    **dict.fromkeys((text + packed for text in TEXT for packed in ("", *COMPRESSED)), "text_out"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    ".xlsx": "excel",
+    **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".xpt"), "labelled_out"),
+}
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Every cell as written; only a blank is missing."""
-    try:
-        return pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} could not be read: {type(error).__name__}") from None
+def read_table(
+    source: Table, reading: Reading | None = None, names: Collection[str] = ()
+) -> CellTable:
+    """Every cell as written; only a blank is missing. Expected `names` help to find the header."""
+    if isinstance(source, pd.DataFrame):
+        return CellTable.from_frame(source)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path} is a folder" if path.is_dir() else f"there is no file {path}")
+    ending = _ending(path)
+    if ending.startswith(tuple(f"{binary}." for binary in READERS)):
+        raise InputError(f"{path} must be unpacked first; only CSV and TSV are read compressed")
+    module = import_module(f"raysynth.survey.formats.{READERS.get(ending, 'text_in')}")
+    table: CellTable = module.read(path, reading or Reading(), names)
+    return table
 
 
 def write_table(
     parts: Iterable[pd.DataFrame], path: Path, schema: Schema, overwrite: bool = False
 ) -> None:
     """Write synthetic rows, part after part, in the format that the path's ending names."""
+    check_output(path)
+    module = import_module(f"raysynth.survey.formats.{WRITERS[_ending(path)]}")
     with staged(path, overwrite) as draft:
-        for index, part in enumerate(parts):
-            part.to_csv(draft, index=False, header=index == 0, mode="a")
+        module.write((part.rename(columns=str) for part in parts), draft, schema)
+
+
+def check_output(path: Path) -> None:
+    if _ending(path) not in WRITERS:
+        endings = ", ".join(ending for ending in WRITERS if ending.count(".") == 1)
+        raise InputError(f"{path} cannot be written; end its name in {endings} or .csv.gz")
+
+
+def release_ending(input_path: Path) -> str:
+    """The input's format where it can be written, without compression."""
+    ending = _ending(input_path)
+    if ending.startswith((".tsv", ".tab")):
+        return ".tsv"
+    if READERS.get(ending) == "excel":
+        return ".xlsx"
+    return ending if ending in READERS and ending in WRITERS else ".csv"
+
+
+def _ending(path: Path) -> str:
+    last = path.suffix.lower()
+    return Path(path.stem).suffix.lower() + last if last in COMPRESSED else last

@@ -1,22 +1,98 @@
-"""What each column of a survey is for."""
+"""What each column of a survey is for, and how its file is read."""
 
+import codecs
+import re
 from collections.abc import Collection, Mapping
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, field_validator
 
 from raysynth.settings import Settings
 
-Kind = Literal["numeric", "categorical", "weight", "household", "drop"]
+Kind = Literal[
+    "numeric",
+    "categorical",
+    "date",
+    "weight",
+    "further_weight",
+    "replicate_weight",
+    "household",
+    "identifier",
+    "stratum",
+    "cluster",
+    "drop",
+]
+Precision = Literal["second", "day", "month", "year"]
+
+CODED: tuple[Kind, ...] = ("categorical", "stratum")
+MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")
+RENUMBERED: tuple[Kind, ...] = ("household", "identifier")
+WITHHELD: tuple[Kind, ...] = ("replicate_weight", "cluster", "drop")
+MISSING_TAG = re.compile(r"\.[A-Za-z_]")  # Stata's .a to .z, and SAS's .A to .Z and ._
+
+
+class Reading(Settings):
+    """How to read a file. What is not set is found from the file."""
+
+    delimiter: str | None = Field(default=None, pattern=r"^[\t -~]$")
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    header_row: PositiveInt | None = None
+    sheet: str | None = None
+    date_order: Literal["day-first", "month-first"] | None = None
+    catalog: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"{name!r} is not the name of an encoding") from None
+
+
+def advice(setting: str) -> str:
+    """The end of a message about a file that one of Reading's settings would settle."""
+    return f"set {setting} under [reading] in a schema file"
 
 
 class Column(Settings):
     kind: Kind
-    dtype: str = "str"  # the pandas type in which the column is given back
-    special: tuple[str, ...] = ()  # numbers that are codes, such as -9 for "no answer"
+    reason: str = ""  # why it is of this kind; never a value, nor a count of values
+    dtype: str = "str"  # in which it is given back: see `dtypes`
+    special: tuple[str, ...] = ()  # codes among numbers or dates, such as -9 for "no answer"
+    label: str = ""
+    value_labels: dict[str, str] = Field(default_factory=dict)
+    missing: tuple[str, ...] = ()  # SPSS's user-defined missing codes
+    missing_range: tuple[float, float] | None = None
+    categories: tuple[str, ...] = ()  # in their order, where the input has one
+    ordered: bool = False
+    date_format: str | None = None
+    precision: Precision | None = None
+    integer_name: bool = False  # a DataFrame's columns may be numbered
+
+    def header(self, name: str) -> str | int:
+        return int(name) if self.integer_name else name
+
+    def restricted_to(self, labels: Collection[str]) -> Self:
+        """Codes that nobody holds go too, or what is left would tell them from the rare ones."""
+        held = set(labels)
+        # Inference keeps the labels of ordinary numbers only where those are common.
+        numbers = self.value_labels.keys() - set(self.special) if self.kind == "numeric" else ()
+        shown = held.union(numbers)
+        return self.model_copy(
+            update={
+                "special": tuple(code for code in self.special if code in held),
+                "categories": tuple(code for code in self.categories if code in held),
+                "value_labels": {c: text for c, text in self.value_labels.items() if c in shown},
+            }
+        )
 
 
 class Schema(Settings):
     columns: dict[str, Column]  # in the file's order
     rules: tuple[str, ...] = ()
+    reading: Reading = Field(default_factory=Reading)
 
     def names(self, *kinds: Kind) -> list[str]:
         return [name for name, column in self.columns.items() if column.kind in kinds]
@@ -28,9 +104,8 @@ class Schema(Settings):
     def restricted_to(self, labels: Mapping[str, Collection[str]]) -> "Schema":
         """The schema that a model may store: it mentions no label but these, by variable."""
         columns = {
-            name: column.model_copy(
-                update={"special": tuple(s for s in column.special if s in labels.get(name, ()))}
-            )
+            name: column.restricted_to(labels.get(name, ()))
             for name, column in self.columns.items()
         }
-        return self.model_copy(update={"columns": columns})
+        reading = self.reading.model_copy(update={"catalog": None})  # a path
+        return Schema(columns=columns, rules=self.rules, reading=reading)

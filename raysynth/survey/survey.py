@@ -1,81 +1,79 @@
 """A survey: rows, their sampling weights, their households and a schema."""
 
 import copy
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from raysynth.errors import InputError
-from raysynth.survey.columns import to_variables
-from raysynth.survey.files import read_table
-from raysynth.survey.inference import infer_schema
-from raysynth.survey.schema import Kind, Schema
+from raysynth.survey.columns import read_under, to_variable
+from raysynth.survey.declarations import Declarations, SchemaSource
+from raysynth.survey.design import Design, columns_of, group_rows, hold_out, weighted_rows
+from raysynth.survey.dtypes import from_texts
+from raysynth.survey.files import Table, read_table
+from raysynth.survey.inference.whole import infer_schema
+from raysynth.survey.notes import summarise
+from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
+from raysynth.survey.separators import plain_numbers
+from raysynth.survey.table import CellTable, listed
+from raysynth.survey.variable import MIN_HOUSEHOLDS, NUMBER, Variable, count_households
 
 Names = str | Sequence[str]
-Table = pd.DataFrame | str | PathLike[str]
-
-
-@dataclass(frozen=True)
-class Design:
-    """What the file tells of the sample's design, row by row, for variances."""
-
-    strata: np.ndarray | None = None  # integer codes
-    clusters: np.ndarray | None = None  # integer codes
-    replicates: np.ndarray | None = None  # rows by replicates, as ratios to the main weight
-
-    def take(self, rows: np.ndarray) -> "Design":
-        return Design(*(None if part is None else part[rows] for part in vars(self).values()))
+MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
 
 
 class Survey:
-    """Respondents with sampling weights. Rows of zero weight are dropped and counted."""
+    """Respondents with sampling weights. Rows of zero weight are dropped and counted.
+
+    Columns that are not named here or in `schema` (a Schema, or the path of a schema file) are
+    inferred, and `notes` says how. `reading` holds the keys of a schema file's [reading] table.
+    """
 
     def __init__(
         self,
-        frame: pd.DataFrame,
+        frame: Table,
         weight: str | None = None,
-        household: Names = (),
+        household: Names | None = (),
         *,
-        numeric: Names = (),
-        categorical: Names = (),
-        drop: Names = (),
-        schema: Schema | None = None,
+        numeric: Names | None = (),
+        categorical: Names | None = (),
+        drop: Names | None = (),
+        schema: SchemaSource = None,
+        reading: Reading | Mapping[str, Any] | None = None,
     ) -> None:
-        named: dict[Kind, Names] = {
-            "numeric": numeric,
-            "categorical": categorical,
-            "drop": drop,
-            "household": household,
-            "weight": weight or (),
+        named: dict[Kind, list[str]] = {
+            "weight": _names(weight),
+            "household": _names(household),
+            "numeric": _names(numeric),
+            "categorical": _names(categorical),
+            "drop": _names(drop),
         }
-        declared = {
-            name: kind
-            for kind, names in named.items()
-            for name in ([names] if isinstance(names, str) else names)
+        declared = Declarations.load(schema).with_reading(reading)
+        expected = {*declared.columns, *(name for names in named.values() for name in names)}
+        table = read_table(frame, declared.reading, expected)
+        declared = declared.applied_to(table.columns, named, lenient=isinstance(schema, Schema))
+        _check_rows(table, frame)
+        table = plain_numbers(table, declared.kinds, declared.reading.decimal)
+        table, weights = weighted_rows(table, declared.weight)
+        self.schema, suggested = infer_schema(table, declared, weights)
+        if not self.schema.names(*MODELLED):
+            raise InputError("no column is left to synthesise, besides weights and identifiers")
+        self._hold(table, weights)
+        self.notes = summarise(table, self.schema, suggested)
+
+    def _hold(self, table: CellTable, weights: np.ndarray) -> None:
+        self._table = table
+        self.weights = weights
+        self.variables = {
+            name: to_variable(name, table.columns[name], self.schema, weights)
+            for name in self.schema.names(*MODELLED)
         }
-        for name, kind in declared.items():
-            if name not in frame:
-                raise InputError(f"there is no column {name!r}, which was named as {kind}")
-        self.schema = schema or infer_schema(frame, declared)
-        weights = _read_weights(frame[self.schema.weight])
-        self.frame = frame[weights > 0].reset_index(drop=True)
-        self.weights = weights[weights > 0]
-        self.variables = to_variables(self.frame, self.schema)
-        self.design = Design()
-        keys = [key for key in self.schema.names("household") if key in frame]
-        self.households = (
-            self.frame.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
-            if keys
-            else np.arange(len(self.frame))
-        )
-        # What was decided while reading, in sentences for the user.
-        dropped = len(frame) - len(self.frame)
-        self.notes = [f"Dropped {dropped} rows of zero weight."] if dropped else []
+        self.design = Design.of(table, self.schema, weights)
+        keys = columns_of(table, self.schema, "household")
+        self.households = group_rows(keys) if keys else np.arange(len(table))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -84,10 +82,23 @@ class Survey:
     def population(self) -> float:
         return float(self.weights.sum())
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The real rows, tidied, in the types that synthetic rows get. Built anew on each use."""
+        known = self._table.columns
+        return pd.DataFrame(
+            {
+                column.header(name): from_texts(known[name].texts, known[name].codes, column)
+                for name, column in self.schema.columns.items()
+                if name in known
+            }
+        )
+
     def take(self, rows: np.ndarray) -> "Survey":
         """These rows, reweighted to stand for the whole population."""
+        rows = np.arange(len(self))[rows]
         part = copy.copy(self)
-        part.frame = self.frame.iloc[rows].reset_index(drop=True)
+        part._table = self._table.take(rows)
         part.weights = self.weights[rows] * (self.population / self.weights[rows].sum())
         part.variables = {name: variable.take(rows) for name, variable in self.variables.items()}
         part.households = np.unique(self.households[rows], return_inverse=True)[1]
@@ -95,41 +106,71 @@ class Survey:
         return part
 
     def split(self, share: float, seed: int | None = None) -> tuple["Survey", "Survey"]:
-        """The rest, and a holdout with this share of the households."""
-        held = hold_out(self.households, share, np.random.default_rng(seed))
+        """The rest, and a holdout with this share of the clusters, or else of the households."""
+        held = hold_out(self._split_units(), share, np.random.default_rng(seed))
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
+
+    def _split_units(self) -> np.ndarray:
+        if self.design.clusters is None:
+            return self.households
+        _, clusters, sizes = np.unique(
+            self.design.clusters, return_inverse=True, return_counts=True
+        )
+        nested = (
+            count_households(clusters, self.households, len(sizes)).sum()
+            == self.households.max() + 1
+        )
+        even = len(sizes) >= MIN_CLUSTERS and sizes.max() < 0.05 * len(self)
+        return clusters if nested and even else self.households
 
     def read_like(self, table: "Table | Survey") -> "Survey":
         """Another table under this survey's schema. Without the weight column, rows count alike."""
         if isinstance(table, Survey):
-            return table
-        frame = table if isinstance(table, pd.DataFrame) else read_table(Path(table))
-        if self.schema.weight not in frame:
-            frame = frame.assign(**{self.schema.weight: self.population / len(frame)})
-        return Survey(frame, schema=self.schema)
+            if table.schema == self.schema:
+                return table
+            table = table.frame
+        labels = {name: variable.labels for name, variable in self.variables.items()}
+        read = read_under(table, self.schema, labels)
+        _check_rows(read, table)
+        if lacking := [name for name in self.variables if name not in read.columns]:
+            raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}")
+        weights = np.full(len(read), self.population / len(read))
+        if self.schema.weight in read.columns:
+            read, weights = weighted_rows(read, self.schema.weight)
+        other = copy.copy(self)
+        other._hold(read, weights)
+        other.notes = list(read.notes)
+        return other
+
+    def shareable_schema(self) -> Schema:
+        """The schema without the values that few households hold."""
+        labels = {name: self._common(variable) for name, variable in self.variables.items()}
+        return self.schema.restricted_to(labels).model_copy(update={"reading": self.schema.reading})
+
+    def _common(self, variable: Variable) -> list[str]:
+        rows = variable.codes != NUMBER
+        size = max(1, len(variable.labels))
+        holders = count_households(variable.codes[rows], self.households[rows], size)
+        return [variable.labels[code] for code in np.flatnonzero(holders >= MIN_HOUSEHOLDS)]
 
 
 def read_survey(
-    path: str | PathLike[str], weight: str | None = None, household: Names = (), **columns: Any
+    path: str | PathLike[str], weight: str | None = None, household: Names | None = (), **same: Any
 ) -> Survey:
     """Read a file. The keywords are those of `Survey`."""
-    return Survey(read_table(Path(path)), weight, household, **columns)
+    return Survey(path, weight, household, **same)
 
 
-def hold_out(households: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Which rows belong to a random share of the households."""
-    count = int(households.max()) + 1
-    held = round(count * share)
-    if not 0 < held < count:
-        raise InputError(f"a share of {share} of {count} households leaves one part empty")
-    return (rng.permutation(count) < held)[households]
+def _names(names: Names | None) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
 
 
-def _read_weights(column: pd.Series) -> np.ndarray:
-    weights = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        raise InputError(f"weight {column.name!r} is not a weight in row {bad.argmax() + 1}")
-    if not weights.any():
-        raise InputError(f"weight {column.name!r} has no row above zero")
-    return weights
+def _called(source: Table) -> str:
+    return "the table" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def _check_rows(table: CellTable, source: Table) -> None:
+    if not len(table):
+        raise InputError(f"{_called(source)} has no rows")

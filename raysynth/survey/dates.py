@@ -1,0 +1,142 @@
+"""Dates in their many spellings, as days since 1970-01-01."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raysynth.errors import InputError
+from raysynth.survey.cells import Cells, spell
+from raysynth.survey.schema import Precision, advice
+
+ISO = "%Y-%m-%d"
+SECONDS = 86_400
+TIMES = ("", " %H:%M:%S", " %H:%M", "T%H:%M:%S", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
+EITHER_ORDER = r"^\d\d?[/-]\d\d?[/-]"
+# The shape of a spelling, and its format. Those of EITHER_ORDER are given day first.
+SPELLINGS = (
+    *((rf"\d{{4}}[{mark}]\d\d?[{mark}]\d\d?", f"%Y{mark}%m{mark}%d") for mark in "-/."),
+    *(
+        (rf"\d\d?[{mark}]\d\d?[{mark}]\d{{{digits}}}", f"%d{mark}%m{mark}{year}")
+        for mark in "/-."
+        for digits, year in ((4, "%Y"), (2, "%y"))
+    ),
+    *(
+        (rf"\d\d?{mark}\pL{{3}}{mark}\d{{{digits}}}", f"%d{mark}%b{mark}{year}")
+        for mark in (" ", "-", "")
+        for digits, year in ((4, "%Y"), (2, "%y"))
+    ),
+    (r"\d\d? \pL{4,9} \d{4}", "%d %B %Y"),
+    (r"\pL{3} \d\d?, \d{4}", "%b %d, %Y"),
+    (r"\pL{4,9} \d\d?, \d{4}", "%B %d, %Y"),
+    (r"(19|20)\d\d[01]\d[0-3]\d", "%Y%m%d"),
+)
+ANY_TIME = r"([ T]\d\d?:\d\d.*)?"
+ANY_DATE = f"^({'|'.join(shape for shape, _ in SPELLINGS)}){ANY_TIME}$"
+
+
+@dataclass(frozen=True)
+class Dates:
+    days: np.ndarray  # of each text; NaN where it is no date
+    format: str  # of most of them
+
+
+def looks_like_dates(cells: Cells) -> bool:
+    """Whether the texts are dates, but for a few codes such as "unknown" and 99/99/9999."""
+    sample = Cells(cells.codes[:0], cells.texts.filter(cells.filled)[:200])
+    if not sample.matches(ANY_DATE).any():
+        return False
+    dates = max(_count(_parse(sample, order)) for order in ("day-first", "month-first"))
+    compact = not sample.words.any()  # eight-digit codes can pass for dates
+    return dates >= (0.97 if compact else 0.6) * len(sample.texts)
+
+
+def proven_order(columns: Iterable[Cells]) -> str | None:
+    """Whether day or month comes first, where these columns show it and agree."""
+    orders = set()
+    for cells in columns:
+        parts = pc.extract_regex(cells.texts, r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]")
+        first, second = (
+            pc.struct_field(parts, name).drop_null().cast("int8").to_numpy()
+            for name in ("first", "second")
+        )
+        for order, day, month in (("day-first", first, second), ("month-first", second, first)):
+            if ((day > 12) & (day <= 31) & (month <= 12)).any():
+                orders.add(order)
+    return orders.pop() if len(orders) == 1 else None
+
+
+def read_dates(name: str, cells: Cells, date_format: str | None, order: str | None = None) -> Dates:
+    """The column's own texts say whether the day comes first; else its format, else `order`."""
+    stated = {"%d": "day-first", "%m": "month-first"}.get((date_format or "")[:2])
+    order = proven_order([cells]) or stated or order
+    dates = _parse(cells, order or "day-first")
+    if order is None and cells.matches(EITHER_ORDER).any():
+        other = _parse(cells, "month-first").days
+        if (differ := np.nan_to_num(dates.days) != np.nan_to_num(other)).any():
+            raise InputError(
+                f"column {name!r}, {cells.first_row(differ)}: the day or the month may come first; "
+                + advice('date_order = "day-first" or "month-first"')
+            )
+    if date_format and (unread := np.isnan(dates.days) & cells.filled).any():
+        found = not np.isnan(dates.days).all()
+        texts = cells.texts.to_numpy(zero_copy_only=False)
+        dates.days[unread] = _days(texts[unread], date_format)
+        return dates if found else Dates(dates.days, date_format)
+    return dates
+
+
+def to_moments(days: np.ndarray) -> np.ndarray:
+    return np.rint(days * SECONDS).astype("datetime64[s]")
+
+
+def to_days(moments: np.ndarray) -> np.ndarray:
+    return (moments.astype("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+
+
+def iso_days(texts: Sequence[str]) -> np.ndarray:
+    return _days(np.array(texts, dtype=object), ISO)
+
+
+def spell_days(days: np.ndarray) -> pa.Array:
+    return spell(pd.Series(to_moments(days)))
+
+
+def coarsen(days: np.ndarray, precision: Precision | None) -> np.ndarray:
+    """A month is its first day. A year is 1 July, so that ages come out right on average."""
+    moments = to_moments(days)
+    match precision:
+        case "year":
+            moments = moments.astype("datetime64[Y]") + np.timedelta64(6, "M")
+        case "month":
+            moments = moments.astype("datetime64[M]")
+        case "day":
+            moments = moments.astype("datetime64[D]")
+    return to_days(moments)
+
+
+def _parse(cells: Cells, order: str) -> Dates:
+    # Fractions of a second and zones are cut off: the time is taken as the clock showed it.
+    clock = pc.replace_substring_regex(cells.texts, r"(:\d\d)(\.\d+)?(Z|[+-]\d\d:?\d\d)?$", r"\1")
+    texts = clock.to_numpy(zero_copy_only=False)
+    days, read = np.full(len(texts), np.nan), {ISO: 0}
+    for shape, spelling in SPELLINGS:
+        if order == "month-first" and spelling[:5] in ("%d/%m", "%d-%m"):
+            spelling = f"%m{spelling[2]}%d{spelling[5:]}"
+        shaped = cells.matches(f"^{shape}{ANY_TIME}$")
+        for time in TIMES:
+            if (left := shaped & np.isnan(days)).any():
+                days[left] = _days(texts[left], spelling + time)
+                read[spelling + time] = int(np.isfinite(days[left]).sum())
+    return Dates(days, max(read, key=read.__getitem__))
+
+
+def _days(texts: np.ndarray, date_format: str) -> np.ndarray:
+    return to_days(pd.to_datetime(texts, format=date_format, errors="coerce").to_numpy())
+
+
+def _count(dates: Dates) -> int:
+    return int(np.isfinite(dates.days).sum())

@@ -1,0 +1,120 @@
+"""What the user says of a survey, in a schema file and in arguments. The rest is inferred.
+
+These classes are the schema file's format. Files of format 1 must open in every later release, so
+keys may be added, but none is removed or given another meaning.
+"""
+
+import tomllib
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
+
+from raysynth.errors import InputError
+from raysynth.settings import Settings
+from raysynth.survey.cells import spell_value
+from raysynth.survey.schema import WITHHELD, Column, Kind, Precision, Reading, Schema
+from raysynth.survey.table import find_name, listed, require_name
+
+FORMAT = 1
+SchemaSource = Schema | str | PathLike[str] | None
+Code = Annotated[
+    str, BeforeValidator(lambda x: spell_value(x) if isinstance(x, int | float | date) else x)
+]
+
+
+class Declared(Settings):
+    """One column's table in a schema file."""
+
+    kind: Kind | None = None
+    label: str | None = None
+    special: tuple[Code, ...] | None = None
+    date_format: str | None = Field(default=None, pattern="%[Yy]")
+    precision: Precision | None = None
+    missing: tuple[Code, ...] | None = None
+    missing_range: tuple[float, float] | None = None
+    value_labels: dict[str, str] | None = None
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        stated = column.model_dump(include=set(cls.model_fields), exclude_defaults=True)
+        # An empty list says that there are none; without one, they would be looked for again.
+        return cls.parse(({"special": ()} if column.kind == "numeric" else {}) | stated)
+
+    def stated(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class Declarations(Settings):
+    format: Literal[1] = 1
+    rules: tuple[str, ...] = ()
+    reading: Reading = Field(default_factory=Reading)
+    columns: dict[str, Declared] = Field(default_factory=dict)
+
+    @classmethod
+    def load(cls, source: SchemaSource) -> Self:
+        if source is None:
+            return cls()
+        if isinstance(source, Schema):
+            columns = {name: Declared.of(column) for name, column in source.columns.items()}
+            return cls(rules=source.rules, reading=source.reading, columns=columns)
+        try:
+            values = tomllib.loads(Path(source).expanduser().read_text("utf-8-sig"))
+            if isinstance(found := values.get("format"), int) and found > FORMAT:
+                raise InputError(f"format {found} needs a later release of raysynth")
+            return cls.parse(values)
+        except OSError as error:
+            raise InputError(f"schema file {source}: {error.strerror}") from None
+        except UnicodeError:
+            raise InputError(f"schema file {source}: save it as UTF-8") from None
+        except ValueError as error:
+            raise InputError(f"schema file {source}: {error}") from None
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: column.kind for name, column in self.columns.items() if column.kind}
+
+    @property
+    def weight(self) -> str:
+        weights = [name for name, kind in self.kinds.items() if kind == "weight"]
+        if not weights:
+            raise InputError("name the column of sampling weights, with --weight or in the schema")
+        if len(weights) > 1:
+            raise InputError(f"only one of {listed(weights)} can be the weight; use further_weight")
+        return weights[0]
+
+    def with_reading(self, reading: Reading | Mapping[str, Any] | None) -> Self:
+        given = reading.model_dump(exclude_none=True) if isinstance(reading, Reading) else reading
+        merged = Reading.parse({**self.reading.model_dump(), **(given or {})})
+        return self.model_copy(update={"reading": merged})
+
+    def applied_to(
+        self, names: Collection[str], named: Mapping[Kind, Sequence[str]], lenient: bool
+    ) -> Self:
+        """With the table's spelling of each name, and the `named` kinds over the schema's.
+
+        `lenient` lets the table lack columns that are never released, as a synthetic one does.
+        """
+        columns = {}
+        for name, column in self.columns.items():
+            if lenient and column.kind in WITHHELD and find_name(name, names) is None:
+                continue
+            if column.kind in ("weight", "household") and named[column.kind]:
+                former = "identifier" if column.kind == "household" else None
+                column = column.model_copy(update={"kind": former})
+            columns[require_name(name, names, "which the schema describes")] = column
+        for name, kind in _by_column(named, names).items():
+            columns[name] = columns.get(name, Declared()).model_copy(update={"kind": kind})
+        return self.model_copy(update={"columns": columns})
+
+
+def _by_column(named: Mapping[Kind, Sequence[str]], names: Collection[str]) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for kind, given in named.items():
+        for name in (require_name(one, names, f"which was named as {kind}") for one in given):
+            if kinds.setdefault(name, kind) != kind:
+                raise InputError(f"column {name!r} is named both as {kinds[name]} and as {kind}")
+    return kinds

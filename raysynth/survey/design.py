@@ -1,0 +1,90 @@
+"""The sample's design: weights, households, strata, clusters and replicates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from raysynth.errors import InputError
+from raysynth.survey.cells import Cells
+from raysynth.survey.schema import Kind, Schema
+from raysynth.survey.table import CellTable
+
+TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
+
+
+@dataclass(frozen=True)
+class Design:
+    """What the file tells of the sample's design, row by row, for variances."""
+
+    strata: np.ndarray | None = None  # integer codes
+    clusters: np.ndarray | None = None  # integer codes, distinct across strata
+    replicates: np.ndarray | None = None  # rows by replicates, as ratios to the main weight
+
+    @classmethod
+    def of(cls, table: CellTable, schema: Schema, weights: np.ndarray) -> "Design":
+        strata, clusters, replicates = (
+            columns_of(table, schema, kind) for kind in ("stratum", "cluster", "replicate_weight")
+        )
+        ratios = [np.nan_to_num(one.numbers)[one.codes] / weights for one in replicates]
+        return cls(
+            group_rows(strata, blanks_apart=False) if strata else None,
+            group_rows([*strata, *clusters], blanks_apart=False) if clusters else None,
+            np.column_stack(ratios) if ratios else None,
+        )
+
+    def take(self, rows: np.ndarray) -> "Design":
+        return Design(*(None if part is None else part[rows] for part in vars(self).values()))
+
+
+def columns_of(table: CellTable, schema: Schema, kind: Kind) -> list[Cells]:
+    return [table.columns[name] for name in schema.names(kind) if name in table.columns]
+
+
+def group_rows(keys: Sequence[Cells], blanks_apart: bool = True) -> np.ndarray:
+    """Dense codes of the keys' combinations. Rows with no key at all may each stand alone."""
+    groups = np.zeros(len(keys[0].codes), dtype=np.int64)
+    for cells in keys:
+        groups = pd.factorize(groups * len(cells.texts) + cells.codes)[0]
+    keyless = ~np.any([cells.filled[cells.codes] for cells in keys], axis=0)
+    if blanks_apart and keyless.any():
+        groups = pd.factorize(np.where(keyless, -1 - np.arange(len(groups)), groups))[0]
+    return groups
+
+
+def weighted_rows(table: CellTable, name: str) -> tuple[CellTable, np.ndarray]:
+    """The rows that stand for somebody, and their weights."""
+    cells = table.columns[name]
+    faults = {"blank": ~cells.filled, "not a number": cells.words, "negative": cells.numbers < 0}
+    for fault, texts in faults.items():
+        if texts.any():
+            others = int(cells.counts[texts].sum()) - 1
+            more = f" and {others:,} more" if others else ""
+            raise InputError(f"weight {name!r} is {fault} in {cells.first_row(texts)}{more}")
+    weights = cells.numbers[cells.codes]
+    if not weights.any():
+        raise InputError(f"weight {name!r} is zero in every row")
+    kept = weights > 0
+    if zeros := len(kept) - int(kept.sum()):
+        table = table.noting(f"Dropped {zeros:,} {'row' if zeros == 1 else 'rows'} of zero weight.")
+    if _ends_in_totals(table, weights):
+        kept[-1] = False
+        table = table.noting("Dropped the last row, which holds the totals of the others.")
+    return table.take(np.flatnonzero(kept)), weights[kept]
+
+
+def hold_out(households: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Which rows belong to a random share of the households."""
+    count = int(households.max()) + 1
+    held = round(count * share)
+    if not 0 < held < count:
+        raise InputError(f"a share of {share} of {count} households leaves one part empty")
+    return (rng.permutation(count) < held)[households]
+
+
+def _ends_in_totals(table: CellTable, weights: np.ndarray) -> bool:
+    if not np.isclose(weights[-1], weights[:-1].sum(), rtol=1e-4):
+        return False
+    last_row = [(cells, cells.codes[-1]) for cells in table.columns.values()]
+    return any(not cells.filled[code] or cells.matches(TOTAL)[code] for cells, code in last_row)

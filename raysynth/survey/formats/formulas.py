@@ -1,0 +1,17 @@
+"""Text that a spreadsheet would run as a formula, guarded by an apostrophe."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raysynth.survey.cells import PLAIN_NUMBER, matches
+
+FORMULA = r"[=+\-@](?s:.)"
+
+
+def guard(texts: pa.Array) -> pa.Array:
+    risky = matches(texts, f"^{FORMULA}") & ~matches(texts, PLAIN_NUMBER)
+    return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def unguard(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")

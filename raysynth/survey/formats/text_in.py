@@ -1,0 +1,151 @@
+"""Reading CSV and its relatives."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from bs4 import UnicodeDammit
+
+from raysynth.errors import InputError
+from raysynth.survey import limits
+from raysynth.survey.cells import Cells
+from raysynth.survey.formats.compression import open_bytes
+from raysynth.survey.formats.failures import reading_as
+from raysynth.survey.formats.formulas import unguard
+from raysynth.survey.formats.header import HEAD_ROWS, count_named, find_header
+from raysynth.survey.schema import Reading, advice
+from raysynth.survey.table import CellTable
+
+DELIMITERS = ",;\t|"
+BLOCK = 2**24
+HEAD_BYTES = 2**21
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The first rows, as one delimiter splits them."""
+
+    delimiter: str
+    rows: list[list[str]]
+    last_lines: list[int]
+
+    @classmethod
+    def split(cls, text: str, delimiter: str, count: int) -> "_Head":
+        rows, last_lines = [], []
+        lines = io.StringIO(text, newline=None)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+        with suppress(csv.Error):  # under a wrong delimiter, a whole line is one overlong field
+            for row in islice(reader, count):
+                rows.append(row)
+                last_lines.append(reader.line_num)
+        return cls(delimiter, rows, last_lines)
+
+    def merit(self, names: Collection[str]) -> tuple[int, int, int]:
+        """The right delimiter shows the expected names, and gives most rows the same width."""
+        widths = Counter(len(row) for row in self.rows if len(row) > 1)
+        width, count = widths.most_common(1)[0] if widths else (1, 0)
+        return max((count_named(row, names) for row in self.rows), default=0), count, width
+
+
+def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
+    with reading_as("CSV", path):
+        lines = _count_lines(path)
+        data, encoding = _as_utf8(path, reading.encoding)
+        text = data[:HEAD_BYTES].decode(errors="ignore")
+        count = HEAD_ROWS + (reading.header_row or 0)
+        heads = [_Head.split(text, mark, count) for mark in reading.delimiter or DELIMITERS]
+        head = max(heads, key=lambda head: head.merit(names))
+        header = find_header(head.rows, reading, names, path)
+        headers, skipped = _headers(head.rows[header:]), head.last_lines[header]
+        limits.check_size(lines - skipped, len(headers), path)
+        if text.split("\n", skipped)[:skipped][-1].count(f"{head.delimiter} ") >= len(headers) - 1:
+            # Arrow takes a quote for a quote only right after the delimiter.
+            data = data.replace(f'{head.delimiter} "'.encode(), f'{head.delimiter}"'.encode())
+        cells = _parse(data, head.delimiter, skipped, len(headers), path)
+    table = replace(CellTable.from_sheet(headers, cells, header), delimiter=head.delimiter)
+    if encoding == "cp1252" and reading.encoding is None:
+        return table.noting(f"Read the text as Windows-1252; if it is not, {advice('encoding')}.")
+    return table
+
+
+def _count_lines(path: Path) -> int:
+    """A pass that holds nothing, so that a file past the limits costs no memory."""
+    feeds = returns = size = 0
+    with open_bytes(path, "r") as stream:
+        while block := stream.read(BLOCK):
+            octets = np.frombuffer(block, np.uint8)
+            feeds += int(np.count_nonzero(octets == ord("\n")))
+            returns += int(np.count_nonzero(octets == ord("\r")))
+            size += len(block)
+            limits.check_size(max(feeds, returns) - HEAD_ROWS, 1, path)
+            limits.check_limit(size, limits.MAX_TEXT_BYTES, "bytes of text", path)
+    return max(feeds, returns)
+
+
+def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
+    """A byte-order mark decides; then valid UTF-8 is UTF-8, and other bytes are `encoding`."""
+    tried = ["utf-8", encoding or "cp1252"]
+    with open_bytes(path, "r") as stream:
+        text = UnicodeDammit(stream.read() or b"\n", user_encodings=tried)
+    found = text.original_encoding or ""
+    if text.contains_replacement_characters or not found.startswith(("utf-", *tried)):
+        raise InputError(f"{path} is not text in {' or '.join(tried)}; {advice('encoding')}")
+    return str(text.unicode_markup).encode(), found
+
+
+def _headers(rows: list[list[str]]) -> list[str]:
+    """The names, with a blank one for each delimiter that only ends the rows below."""
+    names = unguard(pa.array(rows[0], pa.string())).to_pylist()
+    widths = Counter(len(row) for row in rows[1:] if any(row))
+    width = widths.most_common(1)[0][0] if widths else len(names)
+    shared = min(width, len(names))
+    if any(any(row[shared:]) for row in rows):
+        return names
+    return names[:shared] + [""] * (width - shared)
+
+
+def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) -> list[Cells]:
+    ragged = []
+
+    def judge(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(f' \t"{delimiter}\x1a'):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    names = [str(place) for place in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data if data.endswith(b"\n") else data + b"\n"),
+            # Threads would leave a bad row without its number.
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=skipped, block_size=BLOCK, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=judge
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise InputError(
+            f"{path}, row {ragged[0].number}: {ragged[0].actual_columns} fields where the header "
+            f"has {width}. The file is cut short, a quote is missing or the row is a footnote; "
+            f"or else {advice('delimiter or header_row')}"
+        ) from None
+    last = table.column(width - 1)[-1].as_py() if len(table) else ""
+    if "\n" in last and not data[-HEAD_BYTES:].rstrip().endswith(b'"'):
+        raise InputError(f"{path}, data row {len(table)}: a quote is opened and never closed")
+    columns = (column.combine_chunks() for column in table.columns)
+    return [Cells.from_texts(one.indices.to_numpy(), unguard(one.dictionary)) for one in columns]

@@ -1,0 +1,1 @@
+"""What each column is for, from what the user declared and what its cells show."""

@@ -1,0 +1,37 @@
+"""What a column's name or label suggests, in the languages in which most surveys are published."""
+
+import re
+from unicodedata import normalize
+
+IDENTIFIER = r"\b(id|uuid|serial(no)?|seqn|folio|ident\w*|(case|resp|pers|person|row)id|pid|pidp)\b"
+HOUSEHOLD = (
+    r"\b(hh|hhld|hhold|household|hogar|menage|haushalt|domicilio|dwelling|vivienda|hid|hidp|folio"
+    r"|hh(id|no|nr|num|key)|householdid|idhogar|idmen|serial(no)?)\b"
+)
+# These make a household's name that of a measure of the household.
+MEASURE = r"\b(inc\w*|ing\w*|size|total|tot|exp\w*|rent|renta|cons\w*|wealth|value|weight|wt)\b"
+STRATUM = r"strat(um|a|e|o|id)?\b|\b(sdmvstra|varstr|vestr)\b"
+CLUSTER = (
+    r"(psu|upm)\b|\b(upa|cluster(id)?|conglom\w*|grappe|varunit)\b"
+    r"|primary sampling|unidad primaria"
+)
+WEIGHT = r"weight|wgh?t|wt\b|\bwt|\bpond|\bpeso\b|\bf?exp[a-z]?\b|\bfactor|gewicht|poids"
+REPLICATE = (
+    r"\b(rep|brr|jk|jack|boot|bs)\w*(w|wt|wgt|weight)\b|replica|\b(w|wt)\w*(rep|brr|jk|bs)\b"
+)
+CODE = (
+    r"\b(cod|code|codigo|occ|occup\w*|ocupacion|isco|ciuo|soc|industry|nace|naics|isic|ciiu|zip"
+    r"|zipcode|postcode|postal|fips|county|country|district|region|municip\w*|comuna|commune)\b"
+)
+BIRTH = r"birth|\b(dob|born|bdate)\b|\bnac|fnac|nasc|naiss|\bgeb"
+BIRTH_DATE = (
+    r"\b(dob|bdate|fnac)\b|birth ?(date|day)|(date|day) ?(of)? ?birth|\b(fec\w*|dia|data) ?(de )?nas?c"
+    r"|(date|jour) ?(de )?naiss|\bgeb\w*(dat|tag)"
+)
+
+
+def wording(name: str, label: str = "") -> str:
+    """In lower case and without accents, with the parts of hh_id, hhID and hh2 as words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{name} {label}")
+    unaccented = normalize("NFKD", spaced).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z]+", " ", unaccented.lower())

@@ -1,0 +1,143 @@
+"""Identifiers of persons, households and clusters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+
+from raysynth.survey.inference import hints
+from raysynth.survey.inference.profile import Profile, Verdict
+
+ENOUGH = 20  # distinct values, under which only a name can mark an identifier
+BEYOND_AGES = 150  # a run of fewer integers may be ages or years
+HOUSEHOLD_SIZES = (1.05, 10.0)  # on average
+LARGEST_HOUSEHOLD = 60
+LARGEST_CLUSTERS = 200  # on average
+
+
+@dataclass(frozen=True)
+class Key:
+    """A column, seen as a way to group rows."""
+
+    profile: Profile
+    weights: np.ndarray
+
+    @property
+    def mean_size(self) -> float:
+        return self.profile.rows / max(1, self.profile.distinct)
+
+    @cached_property
+    def integers(self) -> bool:
+        cells = self.profile.cells
+        return bool(cells.matches(r"^\d+(\.0+)?$")[cells.filled].all())
+
+    @cached_property
+    def possible(self) -> bool:
+        """Nearly always filled, and with integers or tokens such as A-0173."""
+        profile = self.profile
+        if profile.rows < 0.95 * len(self.weights) or len(profile.known.value_labels) > 5:
+            return False
+        return self.integers or not (profile.holds_numbers or profile.wordy)
+
+    @cached_property
+    def serial(self) -> bool:
+        """Whether the values look issued, not measured: tokens, a run, or long and of one width."""
+        cells = self.profile.cells
+        if not self.integers:
+            return True
+        widths = pc.utf8_length(cells.texts).to_numpy()[cells.filled]
+        numbers = cells.numbers[cells.filled]
+        density = len(numbers) / (np.ptp(numbers) + 1)
+        ascending = bool((np.diff(cells.numbers[cells.codes]) >= 0).all())
+        long = widths.min() >= 8 and np.ptp(widths) <= 1 and (numbers % 100 == 0).mean() < 0.3
+        even = np.ptp(widths) == 0 and self.profile.zero_padded
+        return bool(density > 0.95 or (ascending and density > 0.1) or long or even)
+
+    @cached_property
+    def shares_weights(self) -> bool:
+        """Whether rows with the same value have the same weight, which others seldom have."""
+        codes, weights = self.profile.cells.codes, self.weights
+        one = np.zeros(len(self.profile.cells.texts))
+        one[codes] = weights
+        by_chance = np.mean(weights == np.roll(weights, len(weights) // 2))
+        repeats = len(codes) - len(one)
+        return bool(by_chance < 0.6 and (one[codes] != weights).sum() < 0.05 * repeats)
+
+    @cached_property
+    def adjacent(self) -> bool:
+        codes = self.profile.cells.codes
+        breaks = np.count_nonzero(codes[1:] != codes[:-1]) + 1 - len(self.profile.cells.texts)
+        return bool(breaks < 0.1 * (len(codes) - len(self.profile.cells.texts)))
+
+    @property
+    def named_household(self) -> bool:
+        profile = self.profile
+        return profile.hints(hints.HOUSEHOLD) and not profile.hints(hints.MEASURE)
+
+    @property
+    def household_sized(self) -> bool:
+        """Whether its groups could be households."""
+        least, most = HOUSEHOLD_SIZES
+        if self.profile.distinct < ENOUGH or not least <= self.mean_size <= most:
+            return False
+        cells = self.profile.cells
+        return bool(cells.counts[cells.filled].max() <= LARGEST_HOUSEHOLD and self.possible)
+
+    def household_signs(self) -> list[str]:
+        many = not self.integers or self.profile.distinct >= BEYOND_AGES
+        signs = {
+            "its name": self.named_household,
+            "serial values": self.serial and (many or self.shares_weights or self.named_household),
+            "one weight for each value": self.shares_weights,
+            "adjacent rows": self.adjacent,
+        }
+        return [sign for sign, shown in signs.items() if shown]
+
+
+def find_household(keys: Iterable[Key]) -> tuple[dict[str, Verdict], list[str]]:
+    """The key, where it is unmistakable, and columns that are only worth suggesting."""
+    signs = {key.profile.name: (key, key.household_signs()) for key in keys if key.household_sized}
+    sure = [
+        key
+        for key, shown in signs.values()
+        # A household's income is also shared by adjacent rows of one weight.
+        if len(shown) >= 2 and ("serial values" in shown or key.named_household)
+    ]
+    if not sure:
+        return {}, [name for name, (_, shown) in signs.items() if shown]
+    # Of a dwelling's key and a household's, the coarser keeps both together.
+    chosen = max(sure, key=lambda key: (key.named_household, key.mean_size)).profile.name
+    verdicts: dict[str, Verdict] = {
+        key.profile.name: ("identifier", "repeats like a household key")
+        for key in sure
+        if key.serial
+    }
+    verdicts[chosen] = "household", f"small groups, with {' and '.join(signs[chosen][1])}"
+    return verdicts, []
+
+
+def judge_key(key: Key) -> Verdict | None:
+    """For a column that is not the household key."""
+    profile = key.profile
+    named = profile.hints(hints.IDENTIFIER, in_label=False) or key.named_household
+    unnamed = profile.distinct >= ENOUGH
+    if key.mean_size < HOUSEHOLD_SIZES[0] and key.possible and (named or (unnamed and key.serial)):
+        return "identifier", "a value for each row, " + ("and its name" if named else "in series")
+    if profile.hints(hints.CLUSTER, in_label=unnamed) and key.possible and _design_name(profile):
+        return "cluster", "its name"
+    if profile.hints(hints.STRATUM) and (key.integers or not profile.holds_numbers):
+        return "stratum", "its name"
+    if profile.distinct < BEYOND_AGES or key.mean_size > LARGEST_CLUSTERS or not key.possible:
+        return None
+    if key.mean_size <= HOUSEHOLD_SIZES[1] and profile.hints(hints.IDENTIFIER, in_label=False):
+        return "identifier", "its name, and few rows for each value"
+    if key.mean_size > HOUSEHOLD_SIZES[1] and key.shares_weights and key.serial:
+        return "cluster", "many groups, with serial values and one weight for each"
+    return None
+
+
+def _design_name(profile: Profile) -> bool:
+    """A "cluster" of few values is an analyst's result, while a PSU may be 1 or 2 per stratum."""
+    return profile.distinct >= ENOUGH or not profile.hints(r"\bcluster")

@@ -1,0 +1,55 @@
+"""Codes such as -9 and 9999 among numbers."""
+
+import numpy as np
+
+from raysynth.survey.cells import parse_codes
+from raysynth.survey.inference.profile import Profile
+
+# One digit repeated, or nines with another last digit: 77, 888, 9998.
+HIGH_CODE = r"^(77+|88+|9+[6-9])(\.0*|\.9+)?$"
+LOW_CODE = r"^-([1-9]|11+|22+|33+|44+|55+|66+|77+|88+|9+\d)(\.0*|\.9+)?$"
+NEIGHBOURS = 5
+
+
+def find_special(profile: Profile) -> np.ndarray:
+    """Which of the column's texts are numbers that stand for something else."""
+    numbers = profile.cells.numbers
+    stated = stated_missing(profile)
+    free = np.isfinite(numbers) & ~stated
+    return stated | _negative(profile, free) | _apart(profile, free)
+
+
+def stated_missing(profile: Profile) -> np.ndarray:
+    numbers, known = profile.cells.numbers, profile.known
+    low, high = known.missing_range or (np.inf, np.inf)
+    return np.isin(numbers, parse_codes(known.missing)) | ((numbers >= low) & (numbers <= high))
+
+
+def _negative(profile: Profile, free: np.ndarray) -> np.ndarray:
+    """All negative numbers, where each looks like a code and they don't just continue a scale."""
+    numbers = profile.cells.numbers
+    negative, positive = free & (numbers < 0), numbers[free & (numbers > 0)]
+    if (
+        not negative.any()
+        or not len(positive)
+        or not profile.cells.matches(LOW_CODE)[negative].all()
+    ):
+        return np.zeros_like(free)
+    scale = np.isin([0, -1, -2, -3], numbers).all() and np.median(positive) < 50
+    return negative & ~scale
+
+
+def _apart(profile: Profile, free: np.ndarray) -> np.ndarray:
+    """Numbers of a code's shape that lie far beyond the rest, or tower over their neighbours."""
+    numbers, counts = profile.cells.numbers, profile.cells.counts
+    shaped = free & profile.cells.matches(f"{HIGH_CODE}|{LOW_CODE}") & (np.abs(numbers) > 10)
+    rest = np.flatnonzero(free & ~shaped & (numbers != 0))
+    apart = np.zeros_like(free)
+    for place in np.flatnonzero(shaped) if len(rest) else ():
+        number = numbers[place]
+        farthest = (np.sign(number) * numbers[rest]).max()
+        nearest = rest[np.argsort(np.abs(numbers[rest] - number))[:NEIGHBOURS]]
+        towers = counts[place] >= max(5, 3 * np.median(counts[nearest]))
+        beyond = abs(number) > farthest
+        apart[place] = abs(number) >= 1.5 * farthest or (towers and (beyond or abs(number) > 9_000))
+    return apart

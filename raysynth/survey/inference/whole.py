@@ -1,0 +1,64 @@
+"""A whole table's schema. Weights and the household key come first, as other tests lean on them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from raysynth.survey.dates import proven_order
+from raysynth.survey.declarations import Declarations
+from raysynth.survey.design import group_rows
+from raysynth.survey.inference.details import describe
+from raysynth.survey.inference.keys import Key, find_household
+from raysynth.survey.inference.kinds import judge, plain_verdict
+from raysynth.survey.inference.profile import Profile, Verdict
+from raysynth.survey.inference.weights import find_weights
+from raysynth.survey.schema import Column, Schema
+from raysynth.survey.table import CellTable
+
+
+def infer_schema(
+    table: CellTable, declared: Declarations, weights: np.ndarray
+) -> tuple[Schema, list[str]]:
+    """The schema, and the columns that may be a household key but are not taken for one."""
+    stated = {
+        name: declared.columns[name].stated() if name in declared.columns else {}
+        for name in table.columns
+    }
+    profiles = {
+        name: Profile(name, cells, _known(table.described.get(name, {}), stated[name]))
+        for name, cells in table.columns.items()
+    }
+    verdicts: dict[str, Verdict] = {
+        name: (kind, "as declared") for name, kind in declared.kinds.items()
+    }
+
+    def open_columns() -> list[Profile]:
+        return [profile for name, profile in profiles.items() if name not in verdicts]
+
+    verdicts |= {one.name: found for one in open_columns() if (found := plain_verdict(one))}
+    verdicts |= find_weights(open_columns(), weights)
+    suggested: list[str] = []
+    if "household" not in declared.kinds.values():
+        keys, suggested = find_household(Key(one, weights) for one in open_columns())
+        verdicts |= keys
+    key_columns = [table.columns[n] for n, (kind, _) in verdicts.items() if kind == "household"]
+    households = group_rows(key_columns) if key_columns else None
+    verdicts |= {one.name: judge(one, weights, households) for one in open_columns()}
+
+    dated = (table.columns[name] for name, (kind, _) in verdicts.items() if kind == "date")
+    order = declared.reading.date_order or proven_order(dated)
+    columns = {}
+    for name, profile in profiles.items():
+        kind, reason = verdicts[name]
+        settled = replace(
+            profile, known=profile.known.model_copy(update={"kind": kind, "reason": reason})
+        )
+        columns[name] = describe(settled, stated[name], households, order)
+    return Schema(columns=columns, rules=declared.rules, reading=declared.reading), suggested
+
+
+def _known(in_file: Mapping[str, Any], stated: Mapping[str, Any]) -> Column:
+    labels = {**in_file.get("value_labels", {}), **stated.get("value_labels", {})}
+    return Column.parse({"kind": "drop", **in_file, **stated, "value_labels": labels})

@@ -1,0 +1,50 @@
+"""What was decided while reading, in a few sentences however wide the survey is."""
+
+from raysynth.survey.schema import MISSING_TAG, Kind, Schema
+from raysynth.survey.table import CellTable, listed
+from raysynth.survey.variable import MIN_HOUSEHOLDS
+
+ROLES: dict[Kind, str] = {
+    "household": "Household key, which gets fresh values",
+    "identifier": "Identifiers, which get fresh values",
+    "numeric": "Numeric",
+    "date": "Dates",
+    "further_weight": "Further weights, synthesised as ratios to the main one",
+    "replicate_weight": "Replicate weights, not released",
+    "stratum": "Strata",
+    "cluster": "Clusters, not released",
+    "drop": "Dropped",
+}
+
+
+def summarise(table: CellTable, schema: Schema, suggested: list[str]) -> list[str]:
+    columns = schema.columns.items()
+    coded = len(schema.names("categorical"))
+    lists = {role: schema.names(kind) for kind, role in ROLES.items()} | {
+        "Possibly dates of birth, so only the year is kept": [
+            name for name, column in columns if column.precision == "year"
+        ],
+        "Special codes among the numbers or dates of": [
+            n for n, column in columns if column.special
+        ],
+        "Stray cells that are no numbers, to be replaced like rare values": [
+            f"{name} ({place})"
+            for name in schema.names("numeric")
+            if (place := _stray(table, name))
+        ],
+        "Possibly a household key; if so, name it with --household": suggested,
+    }
+    return [
+        f"Read {len(table):,} rows and {len(columns):,} columns, of which {coded:,} are "
+        f"categorical. The weight is {schema.weight}.",
+        *table.notes,
+        *(f"{what}: {listed(names)}." for what, names in lists.items() if names),
+    ]
+
+
+def _stray(table: CellTable, name: str) -> str | None:
+    cells = table.columns[name]
+    stray = (
+        cells.words & (cells.counts < MIN_HOUSEHOLDS) & ~cells.matches(f"^{MISSING_TAG.pattern}$")
+    )
+    return cells.first_row(stray) if stray.any() else None
