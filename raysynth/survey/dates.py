@@ -1,7 +1,10 @@
 """Dates in their many spellings, as days since 1970-01-01."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -87,6 +90,14 @@ def read_dates(name: str, cells: Cells, date_format: str | None, order: str | No
         dates.days[unread] = _days(texts[unread], date_format)
         return dates if found else Dates(dates.days, date_format)
     return dates
+
+
+def checked_format(date_format: str) -> str:
+    with suppress(ValueError, re.error):
+        example = datetime(2001, 2, 13).strftime(date_format)
+        if datetime.strptime(example, date_format).year == 2001:
+            return date_format
+    raise ValueError("a format needs a year and strftime's codes, as in %d/%m/%Y")
 
 
 def to_moments(days: np.ndarray) -> np.ndarray:

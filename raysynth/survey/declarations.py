@@ -11,11 +11,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from raysynth.errors import InputError
 from raysynth.settings import Settings
 from raysynth.survey.cells import spell_value
+from raysynth.survey.dates import checked_format
 from raysynth.survey.schema import WITHHELD, Column, Kind, Precision, Reading, Schema
 from raysynth.survey.table import find_name, listed, require_name
 
@@ -32,7 +33,7 @@ class Declared(Settings):
     kind: Kind | None = None
     label: str | None = None
     special: tuple[Code, ...] | None = None
-    date_format: str | None = Field(default=None, pattern="%[Yy]")
+    date_format: Annotated[str, AfterValidator(checked_format)] | None = None
     precision: Precision | None = None
     missing: tuple[Code, ...] | None = None
     missing_range: tuple[float, float] | None = None

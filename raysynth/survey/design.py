@@ -12,6 +12,7 @@ from raysynth.survey.schema import Kind, Schema
 from raysynth.survey.table import CellTable
 
 TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
+MIN_TOTALLED = 10  # rows; among fewer, one weight may equal all the others by chance
 
 
 @dataclass(frozen=True)
@@ -87,4 +88,5 @@ def _ends_in_totals(table: CellTable, weights: np.ndarray) -> bool:
     if not np.isclose(weights[-1], weights[:-1].sum(), rtol=1e-4):
         return False
     last_row = [(cells, cells.codes[-1]) for cells in table.columns.values()]
-    return any(not cells.filled[code] or cells.matches(TOTAL)[code] for cells, code in last_row)
+    gaps = len(weights) >= MIN_TOTALLED and any(not cells.filled[code] for cells, code in last_row)
+    return gaps or any(cells.matches(TOTAL)[code] for cells, code in last_row)

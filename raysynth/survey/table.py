@@ -68,6 +68,12 @@ class CellTable:
     def named_like(self, names: Collection[str]) -> "CellTable":
         """With the columns that are among these names spelled as they are there."""
         found = {find_name(name, self.columns): name for name in names if name not in self.columns}
+        # A name that SPSS, Stata or SAS would not take was written as the column's label.
+        for name, described in self.described.items():
+            if (label := described.get("label")) in names and find_name(
+                label, self.columns
+            ) is None:
+                found.setdefault(name, label)
         spelling = {name: name if name in names else found.get(name, name) for name in self.columns}
         return replace(self, columns={spelling[n]: cells for n, cells in self.columns.items()})
 

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ MOMENT_FORMATS = {
 def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
     with reading_as("a workbook", path), CalamineWorkbook.from_path(path) as book:
         chosen = _choose_sheet(book, reading, names, path)
-        sheet = book.get_sheet_by_name(chosen)
+        sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
         check_size(sheet.height, sheet.width, path)
         head, rows = _head(sheet, reading), sheet.to_python(skip_empty_area=False)
         notes = [f"Read the sheet {chosen!r}."] if len(book.sheet_names) > 1 else []
@@ -86,15 +87,18 @@ def _choose_sheet(book: Any, reading: Reading, names: Collection[str], path: Pat
         return found
     if len(sheets) == 1:
         return sheets[0]
-    merits = {name: _merit(_head(book.get_sheet_by_name(name), reading), names) for name in sheets}
+    opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in sheets)
+    merits = {sheet.name: _merit(_head(sheet, reading), names) for sheet in opened}
     best = [name for name in sheets if merits[name] == max(merits.values())]
     if len(best) > 1:
         raise InputError(f"{path} has several sheets ({listed(best)}); {advice('sheet')}")
     return best[0]
 
 
-def _merit(head: list[list[str]], names: Collection[str]) -> tuple[int, bool]:
-    """A list of variables may have the names too, but has no numbers."""
-    named = max((count_named(row, names) for row in head), default=0)
-    numbers = any(cell.replace(".", "", 1).isdecimal() for row in head for cell in row)
-    return named, numbers
+def _merit(head: list[list[str]], names: Collection[str]) -> tuple[bool, int]:
+    """A list of variables has the names too, but with no numbers below them."""
+    merits = [(False, -1)]  # of an empty sheet
+    for row, below in pairwise(head):
+        over_numbers = [cell for cell, under in zip(row, below, strict=True) if under[:1].isdigit()]
+        merits.append((count_named(over_numbers, names) > 0, count_named(row, names)))
+    return max(merits)

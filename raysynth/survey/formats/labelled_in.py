@@ -70,6 +70,8 @@ def _cells(series: pd.Series, about: Any) -> Cells:
     tags = about.missing_user_values.get(name, ())
     if tags:
         series = series.map(lambda value: f".{value}" if value in tags else value)
+    elif about.readstat_variable_types[name] == "float" and series.dtype.kind == "f":
+        series = series.astype(np.float32)  # or Stata's 0.1 would be 0.10000000149
     cells = Cells.from_series(series)
     if not tags and cells.words.any():  # dates and times
         return cells

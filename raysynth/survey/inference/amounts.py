@@ -18,6 +18,7 @@ from raysynth.survey.variable import MIN_HOUSEHOLDS
 FEW = 12  # values; so few are best modelled one by one, whatever they mean
 SEVERAL = 20
 MANY = 128
+LONELY = "codes: popular values lie beside gaps or unpopular ones"
 REACH = 5  # a value's neighbours lie within this many steps
 
 
@@ -117,8 +118,17 @@ def _judge(profile: Profile, spread: _Spread) -> Verdict:
     if count <= FEW:
         return "categorical", "few values"
     if fractions:
-        return "numeric", "numbers with decimals"
+        return _judge_decimals(spread)
     return _judge_integers(spread)
+
+
+def _judge_decimals(spread: _Spread) -> Verdict:
+    """Classifications have codes such as 47.11."""
+    hundredths = _Spread(np.round(spread.values * 100, 6), spread.holders)
+    coded = spread.values.min() >= 1 and not (hundredths.values % 1).any() and not spread.long_tail
+    if coded and hundredths.share(hundredths.lonely & (hundredths.values % 25 > 0)) > 0.6:
+        return "categorical", LONELY
+    return "numeric", "numbers with decimals"
 
 
 def _judge_integers(spread: _Spread) -> Verdict:
@@ -126,7 +136,7 @@ def _judge_integers(spread: _Spread) -> Verdict:
     if spread.gapless and spread.share(spread.values % 5 == 0) > 0.33 and count <= MANY:
         return "numeric", "a run of numbers, heaped on multiples of 5"
     if spread.share(spread.lonely) > (0.5 if spread.long_tail and count > MANY else 0.25):
-        return "categorical", "codes: popular values lie beside gaps or unpopular ones"
+        return "categorical", LONELY
     if count > MANY and spread.variety < 0.2 and spread.flat:
         return "categorical", "codes: many values, about equally frequent"
     return "numeric", "neighbouring numbers are about equally frequent"

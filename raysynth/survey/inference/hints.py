@@ -4,13 +4,11 @@ import re
 from unicodedata import normalize
 
 IDENTIFIER = r"\b(id|uuid|serial(no)?|seqn|folio|ident\w*|(case|resp|pers|person|row)id|pid|pidp)\b"
-HOUSEHOLD = (
-    r"\b(hh|hhld|hhold|household|hogar|menage|haushalt|domicilio|dwelling|vivienda|hid|hidp|folio"
-    r"|hh(id|no|nr|num|key)|householdid|idhogar|idmen|serial(no)?)\b"
-)
-# These make a household's name that of a measure of the household.
-MEASURE = r"\b(inc\w*|ing\w*|size|total|tot|exp\w*|rent|renta|cons\w*|wealth|value|weight|wt)\b"
-STRATUM = r"strat(um|a|e|o|id)?\b|\b(sdmvstra|varstr|vestr)\b"
+_KEY = r"(id|ident\w*|no|nr|nro|num|number|numero|key|code|cod|serial|unique|of|de|del|du)"
+_HOME = r"(hh|hhld|hhold|household|hogar|menage|men|haushalts?|domicilio|dwelling|vivienda|h)"
+# The whole name, as hh_id is a key and hh_assets is not.
+HOUSEHOLD = rf"^(({_KEY} ?)*{_HOME}( ?{_KEY})*(?<!^h)(?<!^men)|hidp|folio|serial(no)?)$"
+STRATUM = r"\b(e|sub|pseudo|var)?strat(um|a|e|o|id)?\b|\b(sdmvstra|varstr|vestr)\b"
 CLUSTER = (
     r"(psu|upm)\b|\b(upa|cluster(id)?|conglom\w*|grappe|varunit)\b"
     r"|primary sampling|unidad primaria"
@@ -25,13 +23,13 @@ CODE = (
 )
 BIRTH = r"birth|\b(dob|born|bdate)\b|\bnac|fnac|nasc|naiss|\bgeb"
 BIRTH_DATE = (
-    r"\b(dob|bdate|fnac)\b|birth ?(date|day)|(date|day) ?(of)? ?birth|\b(fec\w*|dia|data) ?(de )?nas?c"
-    r"|(date|jour) ?(de )?naiss|\bgeb\w*(dat|tag)"
+    r"\b(dob|bdate|fnac)\b|birth ?(date|day)|(date|day) ?(of)? ?birth"
+    r"|\b(fec\w*|dia|data) ?(de )?nas?c|(date|jour) ?(de )?naiss|\bgeb\w*(dat|tag)"
 )
 
 
-def wording(name: str, label: str = "") -> str:
+def wording(name: str) -> str:
     """In lower case and without accents, with the parts of hh_id, hhID and hh2 as words."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{name} {label}")
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     unaccented = normalize("NFKD", spaced).encode("ascii", "ignore").decode()
-    return re.sub(r"[^a-z]+", " ", unaccented.lower())
+    return re.sub(r"[^a-z]+", " ", unaccented.lower()).strip()

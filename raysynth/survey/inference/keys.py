@@ -13,6 +13,7 @@ from raysynth.survey.inference.profile import Profile, Verdict
 ENOUGH = 20  # distinct values, under which only a name can mark an identifier
 BEYOND_AGES = 150  # a run of fewer integers may be ages or years
 HOUSEHOLD_SIZES = (1.05, 10.0)  # on average
+USUAL_SIZE = 6  # few countries' households average more
 LARGEST_HOUSEHOLD = 60
 LARGEST_CLUSTERS = 200  # on average
 
@@ -42,18 +43,24 @@ class Key:
         return self.integers or not (profile.holds_numbers or profile.wordy)
 
     @cached_property
-    def serial(self) -> bool:
-        """Whether the values look issued, not measured: tokens, a run, or long and of one width."""
+    def issued(self) -> bool:
+        """Whether the values can be no measure: tokens, or long integers of one width."""
         cells = self.profile.cells
         if not self.integers:
             return True
         widths = pc.utf8_length(cells.texts).to_numpy()[cells.filled]
-        numbers = cells.numbers[cells.filled]
-        density = len(numbers) / (np.ptp(numbers) + 1)
-        ascending = bool((np.diff(cells.numbers[cells.codes]) >= 0).all())
-        long = widths.min() >= 8 and np.ptp(widths) <= 1 and (numbers % 100 == 0).mean() < 0.3
-        even = np.ptp(widths) == 0 and self.profile.zero_padded
-        return bool(density > 0.95 or (ascending and density > 0.1) or long or even)
+        unrounded = (cells.numbers[cells.filled] % 100 == 0).mean() < 0.3
+        return bool(widths.min() >= 8 and np.ptp(widths) <= 1 and unrounded)
+
+    @cached_property
+    def serial(self) -> bool:
+        """Whether the values look given out: issued, padded with zeros, or in a run."""
+        cells = self.profile.cells
+        if self.issued or self.profile.zero_padded:
+            return True
+        density = self.profile.distinct / (np.ptp(cells.numbers[cells.filled]) + 1)
+        ascending = density > 0.1 and (np.diff(cells.numbers[cells.codes]) >= 0).all()
+        return bool(density > 0.95 or ascending)
 
     @cached_property
     def shares_weights(self) -> bool:
@@ -73,8 +80,7 @@ class Key:
 
     @property
     def named_household(self) -> bool:
-        profile = self.profile
-        return profile.hints(hints.HOUSEHOLD) and not profile.hints(hints.MEASURE)
+        return self.profile.hints(hints.HOUSEHOLD)
 
     @property
     def household_sized(self) -> bool:
@@ -106,7 +112,13 @@ def find_household(keys: Iterable[Key]) -> tuple[dict[str, Verdict], list[str]]:
         if len(shown) >= 2 and ("serial values" in shown or key.named_household)
     ]
     if not sure:
-        return {}, [name for name, (_, shown) in signs.items() if shown]
+        # Were one of these the key after all, large households would give their real one away.
+        doubtful: dict[str, Verdict] = {
+            name: ("identifier", "tokens that few rows share")
+            for name, (key, _) in signs.items()
+            if key.issued and key.profile.distinct >= BEYOND_AGES and key.mean_size <= USUAL_SIZE
+        }
+        return doubtful, [name for name, (_, shown) in signs.items() if shown]
     # Of a dwelling's key and a household's, the coarser keeps both together.
     chosen = max(sure, key=lambda key: (key.named_household, key.mean_size)).profile.name
     verdicts: dict[str, Verdict] = {
@@ -121,17 +133,18 @@ def find_household(keys: Iterable[Key]) -> tuple[dict[str, Verdict], list[str]]:
 def judge_key(key: Key) -> Verdict | None:
     """For a column that is not the household key."""
     profile = key.profile
-    named = profile.hints(hints.IDENTIFIER, in_label=False) or key.named_household
-    unnamed = profile.distinct >= ENOUGH
-    if key.mean_size < HOUSEHOLD_SIZES[0] and key.possible and (named or (unnamed and key.serial)):
+    named = profile.hints(hints.IDENTIFIER, in_label=False) and not profile.hints(hints.CODE)
+    named = named or key.named_household
+    enough = profile.distinct >= ENOUGH
+    if key.mean_size < HOUSEHOLD_SIZES[0] and key.possible and (named or (enough and key.serial)):
         return "identifier", "a value for each row, " + ("and its name" if named else "in series")
-    if profile.hints(hints.CLUSTER, in_label=unnamed) and key.possible and _design_name(profile):
+    if profile.hints(hints.CLUSTER, in_label=enough) and key.possible and _design_name(profile):
         return "cluster", "its name"
     if profile.hints(hints.STRATUM) and (key.integers or not profile.holds_numbers):
         return "stratum", "its name"
     if profile.distinct < BEYOND_AGES or key.mean_size > LARGEST_CLUSTERS or not key.possible:
         return None
-    if key.mean_size <= HOUSEHOLD_SIZES[1] and profile.hints(hints.IDENTIFIER, in_label=False):
+    if key.mean_size <= HOUSEHOLD_SIZES[1] and named:
         return "identifier", "its name, and few rows for each value"
     if key.mean_size > HOUSEHOLD_SIZES[1] and key.shares_weights and key.serial:
         return "cluster", "many groups, with serial values and one weight for each"

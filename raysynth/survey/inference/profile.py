@@ -22,7 +22,8 @@ class Profile:
     known: Column  # what the file and the user say of it; the kind is not settled
 
     def hints(self, pattern: str, in_label: bool = True) -> bool:
-        return bool(re.search(pattern, wording(self.name, self.known.label if in_label else "")))
+        texts = (self.name, self.known.label) if in_label else (self.name,)
+        return any(re.search(pattern, wording(text)) for text in texts)
 
     @cached_property
     def distinct(self) -> int:

@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from raysynth.survey.simulated import draw_sample, simulate_population
+from raysynth.survey.survey import Survey
+
+ROWS = 3_000
+
+
+def codes(rng, count, low, high, skew=1.0):
+    chances = rng.dirichlet(np.full(count, skew))
+    return rng.choice(rng.choice(np.arange(low, high), count, replace=False), ROWS, p=chances)
+
+
+COLUMNS = {
+    "500 occupations": ("categorical", lambda r: codes(r, 500, 1_000, 10_000)),
+    "evenly used codes with gaps": ("categorical", lambda r: codes(r, 500, 1_000, 10_000, 99)),
+    "codes without gaps": ("categorical", lambda r: r.integers(1, 301, ROWS)),
+    "a few codes with gaps": ("categorical", lambda r: codes(r, 40, 10, 100)),
+    "codes in tens": ("categorical", lambda r: 10 * codes(r, 200, 100, 1_000)),
+    "codes with decimals": ("categorical", lambda r: codes(r, 150, 1_000, 9_900, 0.5) / 100),
+    "padded codes": ("categorical", lambda r: np.char.mod("%03d", r.integers(0, 200, ROWS))),
+    "lettered codes": ("categorical", lambda r: np.char.mod("C%d", codes(r, 200, 100, 999))),
+    "a scale": ("categorical", lambda r: r.integers(0, 11, ROWS)),
+    "age": ("numeric", lambda r: r.integers(0, 90, ROWS)),
+    "a count": ("numeric", lambda r: r.negative_binomial(1, 0.1, ROWS)),
+    "year": ("numeric", lambda r: 2_020 - r.poisson(40, ROWS)),
+    "rounded income": ("numeric", lambda r: np.round(r.lognormal(8, 1, ROWS), -2)),
+    "income": ("numeric", lambda r: np.round(r.lognormal(7, 0.6, ROWS))),
+    "all-distinct income": ("numeric", lambda r: r.choice(90_000, ROWS, replace=False) + 10_000),
+    "sorted income": ("numeric", lambda r: np.sort(r.choice(900_000, ROWS, replace=False))),
+    "height": ("numeric", lambda r: np.round(r.normal(1.7, 0.1, ROWS), 2)),
+    "row number": ("identifier", lambda r: r.permutation(ROWS) + 1),
+    "national number": ("identifier", lambda r: r.integers(10**10, 10**11, ROWS)),
+    "token": ("identifier", lambda r: np.char.mod("P-%x", r.integers(0, 2**40, ROWS))),
+    "comment": ("drop", lambda r: np.char.mod("lives at %d High St", r.integers(0, 4_000, ROWS))),
+}
+
+
+def infer(rng, **columns):
+    frame = pd.DataFrame({"sex": 1, **columns})
+    if "w" not in frame:
+        frame["w"] = rng.uniform(50, 500, len(frame))
+    return Survey(frame, "w")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("case", COLUMNS)
+def test_a_column_is_known_by_its_values_alone(case, seed):
+    rng = np.random.default_rng(seed)
+    kind, draw = COLUMNS[case]
+    column = infer(rng, x=draw(rng)).schema.columns["x"]
+    assert column.kind == kind, column.reason
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "planted", "special"),
+    [
+        (0, 5_000, [-9, -8, 9_999], ("-9", "-8", "9999")),
+        (0, 50_000, [9_999], ("9999",)),
+        (15, 90, [99], ("99",)),
+        (0, 100, [], ()),
+        (-15, 40, [-999], ("-999",)),
+        (-5, 40, [], ()),
+        (0, 90, ["N", "NA"], ("N", "NA")),
+    ],
+)
+def test_special_codes_are_found_among_numbers(low, high, planted, special, rng):
+    values = [*rng.integers(low, high, ROWS).tolist(), *planted * 200]
+    survey = infer(rng, x=values)
+    assert survey.schema.columns["x"].special == special
+    assert np.isnan(survey.variables["x"].numbers).sum() == 200 * len(planted)
+
+
+def test_a_stray_word_among_numbers_is_reported(rng):
+    survey = infer(rng, x=[*map(str, rng.integers(0, 90, 500)), "about 40"])
+    assert survey.schema.columns["x"].kind == "numeric"
+    assert any("x (data row 501)" in note for note in survey.notes)
+
+
+@pytest.fixture(scope="module")
+def sample():
+    frame = draw_sample(simulate_population(8_000), 1_000)
+    return frame.rename(columns={"household": "k", "weight": "w"})
+
+
+def test_an_unnamed_household_key_is_used(sample):
+    survey = Survey(sample, "w")
+    assert survey.schema.names("household") == ["k"]
+    assert survey.schema.names("numeric") == ["age", "hours", "earnings", "benefits", "income"]
+    assert survey.households.tolist() == pd.factorize(sample["k"])[0].tolist()
+
+
+def test_a_doubtful_household_key_is_suggested_and_not_released(sample, rng, echo):
+    frame = sample.assign(k="H" + sample["k"].astype(str), w=rng.uniform(1, 9, len(sample)))
+    survey = Survey(frame.sample(frac=1, random_state=0), "w")
+    assert not survey.schema.names("household")
+    assert any("--household: k" in note for note in survey.notes)
+    assert not set(echo(survey)["k"]) & set(frame["k"])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("HHID", "household"), ("id_hogar", "household"), ("hh_assets", "numeric"), ("h", "numeric")],
+)
+def test_a_name_tells_a_key_from_a_measure(name, kind, sample, rng):
+    values = rng.integers(1, 10**6, sample["k"].max() + 1)[sample["k"]]
+    survey = Survey(sample.drop(columns="k").assign(**{name: values}), "w")
+    assert survey.schema.columns[name].kind == kind
+
+
+def test_further_weights_follow_the_main_weight(rng):
+    w = np.round(rng.lognormal(4.3, 0.5, ROWS))
+    second = np.round(w * rng.choice([0, 1.2, 1.3], ROWS, p=[0.2, 0.4, 0.4]))
+    survey = infer(rng, w=w, z=second, body_weight=np.round(rng.normal(75, 12, ROWS), 1))
+    assert survey.schema.names("further_weight") == ["z"]
+    np.testing.assert_allclose(survey.variables["z"].numbers, second / w, atol=1e-4)
+
+
+def test_the_design_is_found_and_not_released(rng, echo):
+    clusters = np.arange(ROWS) // 15
+    w = rng.uniform(50, 500, 200)[clusters]
+    factors = rng.poisson(1, (ROWS, 30))
+    replicates = {f"r{place}": w * factors[:, place] for place in range(30)}
+    answers = {f"q{place}": rng.integers(1, 6, ROWS) for place in range(12)}
+    survey = infer(rng, w=w, stratum=clusters // 2, psu=clusters % 2, **replicates, **answers)
+    assert list(echo(survey)) == ["sex", "w", "stratum", *answers]
+    assert survey.design.clusters.tolist() == clusters.tolist()
+    np.testing.assert_allclose(survey.design.replicates, factors)
+    rest, held = survey.split(0.25, seed=0)
+    assert not set(rest.design.clusters) & set(held.design.clusters)
+    assert len(held) == ROWS / 4
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%Y%m%d", None])
+def test_a_date_of_birth_keeps_only_its_year(spelling, rng, echo):
+    born = pd.Timestamp("1940-01-01") + pd.to_timedelta(rng.integers(0, 25_000, 500), unit="D")
+    back = echo(infer(rng, x=born.strftime(spelling) if spelling else born))["x"]
+    back = pd.to_datetime(back, format=spelling)
+    assert back.dt.year.tolist() == born.year.tolist()
+    assert set(back.dt.strftime("%m-%d")) == {"07-01"}
+
+
+def test_births_in_other_forms_are_not_passed_through(rng):
+    recent = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 500), unit="D")
+    serial, day = rng.integers(15_000, 40_000, 500), rng.integers(1, 32, 500)
+    columns = infer(rng, dob=recent, birth_date=serial, day_of_birth=day).schema.columns
+    assert columns["dob"].precision == "year"
+    assert columns["birth_date"].kind == columns["day_of_birth"].kind == "drop"
+
+
+def test_placeholder_dates_are_special_codes(rng, echo):
+    texts = [f"{day}/03/2020" for day in range(10, 30)] + ["01/01/1900", "unknown"] * 5
+    survey = infer(rng, x=texts)
+    assert survey.variables["x"].labels == ("1900-01-01", "unknown")
+    assert echo(survey)["x"].tolist() == texts
