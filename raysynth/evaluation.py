@@ -14,14 +14,13 @@ from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import FileSize, Findings, all_scores
 from raysynth.metrics.jobs import NoResult
 from raysynth.metrics.reference import Pool, Reference
-from raysynth.metrics.scheme import check_alike
 from raysynth.metrics.scoring import Outcome, run_metrics
 from raysynth.metrics.settings import MetricSettings
 from raysynth.metrics.threads import ThreadPool
 from raysynth.metrics.thresholds import DEFAULTS, check_thresholds
 from raysynth.report.answers import summarise
 from raysynth.report.page import render
-from raysynth.survey.schema import Schema
+from raysynth.report.wording import Wording
 from raysynth.survey.survey import Survey, Table
 
 
@@ -64,7 +63,7 @@ class EvaluationSettings(MetricSettings):
 @dataclass(frozen=True, repr=False)
 class Evaluation:
     findings: Findings
-    _schema: Schema
+    wording: Wording
 
     @property
     def scores(self) -> dict[str, float]:
@@ -78,7 +77,7 @@ class Evaluation:
         return [check.sentence for check in self.findings.checks if check.status == "missed"]
 
     def summary(self) -> str:
-        return summarise(self.findings)
+        return summarise(self.findings, self.wording)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -91,7 +90,7 @@ class Evaluation:
         _write(json.dumps(content, allow_nan=False, ensure_ascii=False), path, overwrite)
 
     def to_html(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        _write(render(self.findings, self._schema), path, overwrite)
+        _write(render(self.findings, self.wording), path, overwrite)
 
 
 def evaluate(
@@ -117,8 +116,6 @@ def evaluate(
     files = {"real": real, "synthetic": real.read_like(synthetic)}
     if holdout is not None:
         files["holdout"] = real.read_like(holdout)
-    for role, survey in files.items():
-        check_alike(real, survey, f"{role} file")
 
     reference, left_out = Reference(real, files.get("holdout")), chosen.left_out()
     names = [name for name in METRICS if name not in left_out]
@@ -133,7 +130,7 @@ def evaluate(
         check_thresholds(all_scores(outcomes), chosen.thresholds),
         {name: outcomes[name] for name in METRICS},
     )
-    return Evaluation(findings, real.schema)
+    return Evaluation(findings, Wording(real.schema))
 
 
 def _write(text: str, path: str | PathLike[str], overwrite: bool) -> None:

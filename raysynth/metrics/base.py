@@ -9,7 +9,6 @@ import numpy as np
 from raysynth.metrics.reference import Reference
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.settings import MetricSettings
-from raysynth.survey.survey import Survey
 
 Topic = Literal["distribution", "geometry", "plausibility", "use", "exposure"]
 
@@ -25,7 +24,6 @@ class Case:
     real: Rows
     synthetic: Rows
     reference: Reference
-    survey: Survey  # the whole synthetic file
     settings: MetricSettings
     rng: np.random.Generator
     detailed: bool = True  # whether anyone will read details that take time
@@ -54,6 +52,7 @@ class Measure:
     ideal: float | None = 0.0  # None: whatever real rows score
     better: Literal["lower", "higher", "nearer"] = "lower"  # nearer to the ideal, on either side
     percent: bool = False  # a share, which the report shows as a percentage
+    counts_rows: bool = False  # as for a metric, where its other scores do not
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,11 @@ class Holders:
         other = other if other != number else number + abs(number) + 1
         return roundest_between(min(number, other), max(number, other))
 
+    def publishable(self, number: float) -> float | None:
+        """A stand-in, or None for a number out among the five most extreme households."""
+        sides = self.between(-np.inf, np.nextafter(number, np.inf)), self.between(number, np.inf)
+        return self.stand_in(number) if min(sides) >= MIN_HOUSEHOLDS else None
+
 
 def fit_edges(holders: Holders, weights: np.ndarray) -> np.ndarray:
     """Edges of bins that are closed on the left.

@@ -1,15 +1,48 @@
 """Every metric. A line here puts it in the evaluation, the report and the contract test."""
 
-from raysynth.metrics import classifier, closest, copies, impossible, tables, wasserstein
+from raysynth.metrics import (
+    associations,
+    attacks,
+    classifier,
+    closest,
+    copies,
+    cramer_von_mises,
+    estimates,
+    frechet,
+    impossible,
+    keys,
+    neighbours,
+    prediction,
+    robustness,
+    supports,
+    svdd,
+    tables,
+    variables,
+    wasserstein,
+    zeros,
+)
 from raysynth.metrics.base import Measure, Metric
 
 METRICS: dict[str, Metric] = {
+    "variables": variables.METRIC,
     "tables": tables.METRIC,
+    "associations": associations.METRIC,
     "classifier": classifier.METRIC,
+    "robustness": robustness.METRIC,
     "wasserstein": wasserstein.METRIC,
+    "neighbours": neighbours.METRIC,
+    "svdd": svdd.METRIC,
+    "frechet": frechet.METRIC,
+    "cramer_von_mises": cramer_von_mises.METRIC,
     "impossible": impossible.METRIC,
+    "zeros": zeros.METRIC,
+    "supports": supports.METRIC,
+    "estimates": estimates.METRIC,
+    "prediction": prediction.METRIC,
     "copies": copies.METRIC,
     "closest": closest.METRIC,
+    "attacks": attacks.METRIC,
+    "keys": keys.METRIC,
 }
 
 MEASURES: dict[str, Measure] = {

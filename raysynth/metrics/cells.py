@@ -35,10 +35,13 @@ SUMS = len(Sums._fields)
 class Cells:
     """Both files' answers, variables with the most levels first, so that they do the grouping."""
 
-    def __init__(self, real: Rows, synthetic: Rows) -> None:
-        ranked = [_by_frequency(both) for both in np.hstack([real.levels, synthetic.levels])]
+    def __init__(self, real: Rows, synthetic: Rows, variables: list[int] | None = None) -> None:
+        chosen = slice(None) if variables is None else variables
+        both = np.hstack([real.levels[chosen], synthetic.levels[chosen]])
+        ranked = [_by_frequency(levels) for levels in both]
         sizes = np.array([column.max() + 1 for column in ranked], np.int64)
-        self.order = np.argsort(-sizes, stable=True)
+        # By the real file alone, so that a seed picks the same tables for every synthetic one.
+        self.order = np.argsort(-real.levels[chosen].max(axis=1), stable=True)
         self.sizes = sizes[self.order]
         self._levels = np.array([ranked[variable] for variable in self.order])
         self._offsets = np.append(0, np.cumsum(self.sizes))

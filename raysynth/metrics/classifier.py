@@ -17,6 +17,17 @@ PERMUTED_ROWS = 1_500
 NAMED = 10
 
 
+def boosted_trees() -> HistGradientBoostingClassifier:
+    return HistGradientBoostingClassifier(
+        learning_rate=0.15,
+        max_iter=TREES,
+        max_leaf_nodes=12,
+        l2_regularization=30.0,
+        early_stopping=False,
+        random_state=0,
+    )
+
+
 def features(rows: Rows) -> np.ndarray:
     """Rows by variables. A numeric variable's labels lie below its numbers' ranks."""
     table = rows.codes.astype(np.float64)
@@ -61,14 +72,7 @@ class Contest:
         """Each row's chance of its label being true, by the other fold's trees; the last trees."""
         chances = np.empty(len(labels))
         for held in (~self.fold, self.fold):
-            model = HistGradientBoostingClassifier(
-                learning_rate=0.15,
-                max_iter=TREES,
-                max_leaf_nodes=12,
-                l2_regularization=30.0,
-                early_stopping=False,
-                random_state=0,
-            )
+            model = boosted_trees()
             model.fit(self.table[~held], labels[~held], self.balanced(labels, ~held))
             chances[held] = expit(model.decision_function(self.table[held]))
         return chances, model

@@ -129,4 +129,5 @@ METRIC = Metric(
     },
     against="own",
     pairwise=True,
+    counts_rows=True,
 )

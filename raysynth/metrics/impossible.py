@@ -7,7 +7,7 @@ import numpy as np
 
 from raysynth.metrics.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.rows import Rows
-from raysynth.survey.variable import MIN_HOUSEHOLDS, count_households
+from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 NOBODY, SEVERAL = -1, -2
 RARE, IMPOSSIBLE = 1, 2  # flags of a row with an unseen pair
@@ -22,7 +22,7 @@ class Unseen(NamedTuple):
 
 
 def find_unseen(real: Rows, synthetic: Rows) -> Unseen:
-    sizes = np.maximum(real.levels.max(axis=1), synthetic.levels.max(axis=1)).astype(np.int64) + 1
+    sizes = np.maximum(real.level_counts(), synthetic.level_counts())
     counts = np.array([np.bincount(levels, minlength=sizes.max()) for levels in real.levels])
     files = (real.levels, real.households, synthetic.levels, synthetic.weights)
     return Unseen(*_scan(*files, sizes, counts))
@@ -70,7 +70,7 @@ def _scan(
 
 
 def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> list[Any]:
-    """The heaviest impossible cell of the worst pairs of variables, among answers that may be shown."""
+    """The heaviest impossible cell that may be shown, for each of the worst pairs."""
     found = []
     for position in np.argsort(-shares, axis=None, stable=True)[: 4 * LISTED]:
         pair = [int(variable) for variable in np.unravel_index(position, shares.shape)]
@@ -82,8 +82,7 @@ def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> 
             size = max(real.levels[variable].max(), synthetic.levels[variable].max()) + 1
             counts = np.bincount(real.levels[variable], minlength=size)
             expected *= counts[synthetic.levels[variable]] / len(real)
-            holders = count_households(train.levels[variable], train.households, size)
-            listable &= holders[synthetic.levels[variable]] >= MIN_HOUSEHOLDS
+            listable &= train.common(variable, size)[synthetic.levels[variable]]
         listable &= expected >= EVIDENCE
         cells, index, rows = np.unique(
             synthetic.levels[pair][:, listable], axis=1, return_inverse=True, return_counts=True
@@ -118,7 +117,7 @@ METRIC = Metric(
     "with a pair that no other household has.",
     _compute,
     {
-        "impossible_share": Measure("Rows with an impossible pair", percent=True),
+        "impossible_share": Measure("Rows with an impossible pair", percent=True, counts_rows=True),
         "ssciot": Measure("Rows with an unseen pair (SSCIOT)", percent=True),
     },
     against="own",

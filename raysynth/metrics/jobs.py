@@ -49,7 +49,7 @@ class Job:
         real, peers = real_sides(self.metric, reference, self.seed if self.halved else None)
         other = peers if self.stand_in else reference.encode(synthetic)
         real, other = real.thinned(self.rows[0], rng), other.thinned(self.rows[1], rng)
-        return Case(real, other, reference, synthetic, self.settings, rng, self.detailed)
+        return Case(real, other, reference, self.settings, rng, self.detailed)
 
 
 def real_sides(metric: str, reference: Reference, halving: int | None = None) -> tuple[Rows, Rows]:

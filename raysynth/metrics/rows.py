@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from raysynth.metrics.scheme import Scheme
+from raysynth.survey.design import Design
 from raysynth.survey.survey import Survey
+from raysynth.survey.variable import MIN_HOUSEHOLDS, count_households
 
 TOTAL_MASS = 2**52
 
@@ -22,6 +24,8 @@ class Rows:
     numbers: np.ndarray  # of the numeric variables only; NaN where the answer is a label
     weights: np.ndarray  # sum to 1
     households: np.ndarray  # numbered from 0
+    population: float
+    design: Design
 
     @classmethod
     def of(cls, survey: Survey, scheme: Scheme) -> Self:
@@ -35,7 +39,9 @@ class Rows:
                 numbers.append(variable.numbers)
         stacked = np.array(numbers, np.float64).reshape(-1, len(survey))
         households = pd.factorize(survey.households)[0]
-        return cls(scheme, codes, levels, stacked, survey.weights / survey.population, households)
+        weights = survey.weights / survey.population
+        sampling = weights, households, survey.population, survey.design
+        return cls(scheme, codes, levels, stacked, *sampling)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -48,6 +54,7 @@ class Rows:
             numbers=self.numbers.take(rows, axis=1),
             weights=self.weights[rows] / self.weights[rows].sum(),
             households=pd.factorize(self.households[rows])[0],
+            design=self.design.take(rows),
         )
 
     def shuffled_order(self, rng: np.random.Generator) -> np.ndarray:
@@ -76,10 +83,21 @@ class Rows:
             numbers=np.hstack([self.numbers, other.numbers]),
             weights=weights / weights.sum(),
             households=np.append(self.households, other.households + self.households.max() + 1),
+            design=Design(),
         )
 
     def number(self, variable: int) -> np.ndarray:
         return self.numbers[self.scheme.numeric.index(variable)]
+
+    def level_counts(self) -> np.ndarray:
+        """For each variable, how long an array must be to be indexed by its levels."""
+        return self.levels.max(axis=1).astype(np.int64) + 1
+
+    def common(self, variable: int, size: int = 0) -> np.ndarray:
+        """For each of at least `size` levels, whether enough households hold it to be shown."""
+        levels = self.levels[variable]
+        holders = count_households(levels, self.households, max(size, levels.max() + 1))
+        return holders >= MIN_HOUSEHOLDS
 
     def answer_hashes(self, variable: int, binned: bool = False) -> np.ndarray:
         """64 bits for each row's answer, such that their sum identifies a set of answers."""

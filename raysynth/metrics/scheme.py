@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from raysynth.errors import InputError
 from raysynth.metrics.bins import Holders, fit_edges
 from raysynth.metrics.distribution import Distribution
 from raysynth.survey.survey import Survey
@@ -93,11 +92,3 @@ class Scheme:
     @property
     def scales(self) -> list[Scale]:
         return [coding.scale for coding in self.codings if coding.scale]
-
-
-def check_alike(real: Survey, other: Survey, role: str) -> None:
-    for name, variable in real.variables.items():
-        if name not in other.variables:
-            raise InputError(f"the {role} has no column {name!r}")
-        if (variable.numbers is None) != (other.variables[name].numbers is None):
-            raise InputError(f"column {name!r} is numeric in only one of the survey and the {role}")

@@ -16,6 +16,7 @@ class Analysis(Settings):
     variable: str
     by: tuple[str, ...] = ()  # the variables whose combinations are the domains
     value: str | int | None = None  # the answer that a share or a logistic regression counts
+    where: dict[str, tuple[str | int, ...]] = {}  # noqa: RUF012  (keep rows with these answers)
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
     predictors: tuple[str, ...] = ()
 
@@ -45,6 +46,7 @@ class MetricSettings(Settings):
         named = {"keys": self.keys, "targets": self.targets}
         for index, one in enumerate(self.analyses):
             named[f"analyses.{index}"] = (one.variable, *one.by, *one.predictors)
+            named[f"analyses.{index}.where"] = tuple(one.where)
         for setting, names in named.items():
             for name in names:
                 if name not in survey.variables:
@@ -54,14 +56,18 @@ class MetricSettings(Settings):
         for name in set(self.keys) & set(self.targets):
             raise InputError(f"setting targets: {name!r} is also a key")
         for index, analysis in enumerate(self.analyses):
-            _check_analysis(analysis, survey, f"setting analyses.{index}: {analysis.variable!r}")
+            _check_analysis(analysis, survey, f"setting analyses.{index}")
 
 
-def _check_analysis(analysis: Analysis, survey: Survey, subject: str) -> None:
-    variable = survey.variables[analysis.variable]
-    if variable.numbers is None and analysis.kind not in ("share", "logistic"):
-        raise InputError(f"{subject} is categorical, and this analysis needs numbers")
-    if analysis.value is None or str(analysis.value) in variable.labels:
-        return
-    if variable.numbers is None or not isinstance(analysis.value, int):
-        raise InputError(f"{subject} never has the answer given as value")
+def _check_analysis(analysis: Analysis, survey: Survey, setting: str) -> None:
+    needs_numbers = analysis.kind not in ("share", "logistic")
+    if needs_numbers and survey.variables[analysis.variable].numbers is None:
+        raise InputError(f"{setting}: a {analysis.kind} analysis needs a numeric variable")
+    answers = [(name, answer) for name, kept in analysis.where.items() for answer in kept]
+    if analysis.value is not None:
+        answers.append((analysis.variable, analysis.value))
+    for name, answer in answers:
+        variable = survey.variables[name]
+        is_number = variable.numbers is not None and isinstance(answer, int)
+        if not is_number and str(answer) not in variable.labels:
+            raise InputError(f"{setting}: {name!r} has no answer {answer!r}")

@@ -1,7 +1,207 @@
-"""What the scores say, in plain words."""
+"""The four questions of a release decision, answered in plain words."""
 
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
+from raysynth.metrics.thresholds import DEFAULTS
+from raysynth.report.wording import Wording, listed, percent
+
+Tone = Literal["good", "mixed", "bad", "unknown"]
+
+SURPRISING = 4.5  # standard deviations; real rows stay under it in all of 150 variables
+NOTICEABLE = 0.005  # of the population
+CLOSE_RATIO, FAR_RATIO = 1.35, 2.0  # of table error to that of real rows
+CLOSE_AUC, FAR_AUC = 0.65, 0.9
+FEW_IMPOSSIBLE, MANY_IMPOSSIBLE = 0.02, 0.15  # beyond real rows' share
+RISKS = {"memorised_share": 0.1, "membership_risk": 0.03, "attribute_risk": 0.03}  # lower limits
 
 
-def summarise(findings: Findings) -> str:
-    return "\n".join(f"{check.status}: {check.sentence}" for check in findings.checks)
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    tone: Tone
+    headline: str
+    evidence: list[str]
+
+
+def decision(findings: Findings) -> tuple[Tone, str]:
+    statuses = [check.status for check in findings.checks]
+    missed, unchecked = statuses.count("missed"), statuses.count("not checked")
+    rest = f"; {unchecked} could not be checked." if unchecked else "."
+    if missed:
+        return "bad", f"The file misses {missed} of {len(statuses)} thresholds{rest}"
+    tone: Tone = "unknown" if unchecked else "good"
+    return tone, f"The file meets {statuses.count('met')} of {len(statuses)} thresholds{rest}"
+
+
+def variables_by_surprise(findings: Findings) -> list[dict[str, Any]]:
+    variables = findings.metrics["variables"].details.get("variables", [])
+    return sorted(variables, key=lambda one: (-one["surprise"], -one["tvd"]))
+
+
+def is_off(variable: dict[str, Any]) -> bool:
+    return variable["surprise"] > SURPRISING and variable["tvd"] > NOTICEABLE
+
+
+def pair_errors(findings: Findings) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each two-way table's error in the synthetic file, and in real rows of the same number."""
+    tables = findings.metrics["tables"]
+    if "pair_errors" not in tables.yardstick_details:
+        return None
+    ours, real = tables.matched_details["pair_errors"], tables.yardstick_details["pair_errors"]
+    return np.array(ours), np.array(real)
+
+
+def worst_pairs(findings: Findings, most: int) -> list[dict[str, Any]]:
+    if (errors := pair_errors(findings)) is None:
+        return []
+    ours, real = errors
+    excess = np.triu(ours - real, 1)
+    order = np.unravel_index(np.argsort(-excess, axis=None, stable=True)[:most], excess.shape)
+    return [
+        {"names": [findings.variables[i] for i in pair], "error": ours[pair], "real": real[pair]}
+        for pair in zip(*order, strict=True)
+        if excess[pair] > 0
+    ]
+
+
+def population(findings: Findings) -> Answer:
+    question, scores = "Does it match the population?", findings.scores
+    ways = min(3, len(findings.variables))
+    table, auc = scores[f"tvd_{ways}"], scores["auc"].value
+    if table.matched is None or table.yardstick is None:
+        reason = table.reason or findings.metrics["tables"].yardstick_reason
+        return Answer(question, "unknown", "Not checked.", [f"Tables: {reason}."])
+    evidence = [
+        f"In an average {ways}-way table, {percent(table.matched)} of people are in the wrong "
+        f"cell; for as many real rows it is {percent(table.yardstick)}."
+    ]
+    variables = variables_by_surprise(findings)
+    off = [one["variable"] for one in variables if is_off(one)]
+    if off:
+        evidence.append(f"Off by more than sampling explains: {listed(off)}.")
+    elif variables:
+        evidence.append("No single variable is off by more than sampling explains.")
+    if auc is not None:
+        evidence.append(
+            f"A classifier tells it from real rows with AUC {auc:.2f}; 0.50 is guessing."
+        )
+    if table.matched > FAR_RATIO * table.yardstick + NOTICEABLE or (auc or 0) > FAR_AUC:
+        return Answer(question, "bad", "No, it is clearly unlike real rows.", evidence)
+    if off or table.matched > CLOSE_RATIO * table.yardstick or (auc or 0) > CLOSE_AUC:
+        return Answer(question, "mixed", "In part: some differences show.", evidence)
+    return Answer(question, "good", "About as well as real rows do.", evidence)
+
+
+def plausibility(findings: Findings) -> Answer:
+    question, score = "Are the people plausible?", findings.scores["impossible_share"]
+    if score.value is None or score.yardstick is None:
+        return Answer(question, "unknown", "Not checked.", [f"Impossible pairs: {score.reason}."])
+    unseen = findings.scores["ssciot"]
+    evidence = [
+        f"{percent(score.value)} of them give two common answers that no respondent gave "
+        f"together. Set against other households, {percent(score.yardstick)} of real people do.",
+        f"Counting rare answers too (SSCIOT), it is {percent(unseen.value)} against "
+        f"{percent(unseen.yardstick)}.",
+    ]
+    excess = score.value - score.yardstick
+    if excess > MANY_IMPOSSIBLE:
+        return Answer(question, "bad", "No, many give impossible answers.", evidence)
+    if excess > FEW_IMPOSSIBLE:
+        return Answer(question, "mixed", "Most are; some give impossible answers.", evidence)
+    return Answer(question, "good", "Yes, as far as pairs of answers show.", evidence)
+
+
+def exposure(findings: Findings) -> Answer:
+    question, scores = "Is anyone exposed?", findings.scores
+    whole, near, nearer = (
+        scores[name] for name in ("copy_share", "near_copy_share", "nearer_share")
+    )
+    evidence = []
+    if whole.value is not None:
+        evidence.append(
+            f"{percent(whole.value)} of rows equal a respondent's and {percent(near.value)} are "
+            f"within one answer; between real households it is {percent(whole.yardstick)} and "
+            f"{percent(near.yardstick)}."
+        )
+    if nearer.value is not None:
+        evidence.append(
+            f"{percent(nearer.value)} are nearer to a training row than to an unseen one; "
+            "50% is chance."
+        )
+    signs = [name for name, limit in RISKS.items() if (scores[name].interval or (0,))[0] > limit]
+    evidence += [f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs]
+    unmade = [MEASURES[name].title.lower() for name in RISKS if scores[name].value is None]
+    if unmade:
+        why = "" if "holdout" in findings.files else " without a holdout"
+        evidence.append(f"Could not be checked{why}: {listed(unmade)}.")
+
+    values = {name: scores[name].value for name in DEFAULTS}
+    if any((values[name] or 0) > limit for name, limit in DEFAULTS.items()):
+        return Answer(question, "bad", "Yes, it copies or nearly copies respondents.", evidence)
+    if signs:
+        return Answer(question, "mixed", "There are signs that it remembers people.", evidence)
+    if whole.value is None:
+        return Answer(question, "unknown", "Not checked.", evidence)
+    if unmade:
+        return Answer(question, "unknown", "No copies beyond chance; checks remain.", evidence)
+    return Answer(question, "good", "These checks found no sign of it.", evidence)
+
+
+def worst(findings: Findings, wording: Wording) -> list[str]:
+    """The plainest fault of each kind, the gravest kind first."""
+    faults = [check.sentence for check in findings.checks if check.status == "missed"]
+    for name, outcome in findings.metrics.items():
+        if reasons := [one.reason for one in outcome.scores.values() if one.status == "failed"]:
+            faults.append(f"{METRICS[name].title} failed: {reasons[0]}.")
+    for variable in filter(is_off, variables_by_surprise(findings)[:2]):
+        lost = f", and the answers of {percent(variable['lost'])} never occur"
+        faults.append(
+            f"{variable['variable']}: {percent(variable['tvd'])} of people would have to change "
+            f"their answer to match the survey{lost if variable['lost'] > NOTICEABLE else ''}."
+        )
+    for cell in findings.metrics["impossible"].details.get("commonest", [])[:1]:
+        pair = " together with ".join(f"“{wording.statement(one)}”" for one in cell["answers"])
+        faults.append(f"{percent(cell['share'])} of people give {pair}, which no respondent does.")
+    for pair in worst_pairs(findings, 1):
+        if pair["error"] > FAR_RATIO * pair["real"] + NOTICEABLE:
+            faults.append(
+                f"The table of {' by '.join(pair['names'])} has {percent(pair['error'])} of people "
+                f"in the wrong cell; for real rows it is {percent(pair['real'])}."
+            )
+    if (findings.scores["auc"].value or 0) > CLOSE_AUC:
+        giveaways = findings.metrics["classifier"].details["giveaways"][:3]
+        names = [one["variable"] for one in giveaways if one["loss"] > giveaways[0]["loss"] / 10]
+        faults += [f"What gives the file away to a classifier: {listed(names)}."] if names else []
+    return faults + _worst_estimate(findings, wording)
+
+
+def _worst_estimate(findings: Findings, wording: Wording) -> list[str]:
+    apart = [
+        (line["overlap"], one["analysis"], line)
+        for one in findings.metrics["estimates"].details.get("analyses", [])
+        for line in one["lines"]
+        if (line["overlap"] or 0) < 0
+    ]
+    if not apart:
+        return []
+    _, analysis, line = min(apart, key=lambda found: found[0])
+    ours, real = (wording.estimate(analysis, line[side][1]) for side in ("synthetic", "real"))
+    place = f" ({wording.line(analysis, line)})" if line["domain"] or line["term"] else ""
+    return [f"{wording.analysis(analysis)}{place}: {ours}, against {real} in the survey."]
+
+
+def answers(findings: Findings) -> list[Answer]:
+    return [population(findings), plausibility(findings), exposure(findings)]
+
+
+def summarise(findings: Findings, wording: Wording) -> str:
+    lines = [f"{one.question} {one.headline} {one.evidence[0]}" for one in answers(findings)]
+    unmet = [check.sentence for check in findings.checks if check.status != "met"]
+    faults = [fault for fault in worst(findings, wording) if fault not in unmet]
+    lines += [f"What is worst? {fault}" for fault in faults[:1]]
+    return "\n".join([*lines, decision(findings)[1], *(f"  {sentence}" for sentence in unmet)])

@@ -1,11 +1,42 @@
-"""The report as one HTML page."""
+"""The report as one HTML page, without scripts or requests."""
 
-from html import escape
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
-from raysynth.survey.schema import Schema
+from raysynth.report import answers, charts, wording
+
+TOPICS = {
+    "distribution": "Distribution",
+    "geometry": "Distances between the files",
+    "plausibility": "Plausibility",
+    "use": "Use",
+    "exposure": "Exposure",
+}
 
 
-def render(findings: Findings, schema: Schema) -> str:
-    lines = "\n".join(f"{name}: {score}" for name, score in findings.scores.items())
-    return f"<!doctype html><meta charset=utf-8><title>Evaluation</title><pre>{escape(lines)}</pre>"
+def render(findings: Findings, words: wording.Wording) -> str:
+    environment = Environment(
+        loader=PackageLoader("raysynth.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": wording.number,
+        "percent": wording.percent,
+        "listed": wording.listed,
+        "whole": "{:,}".format,
+    }
+    environment.globals |= {
+        "findings": findings,
+        "scores": findings.scores,
+        "words": words,
+        "answers": answers,
+        "charts": charts,
+        "METRICS": METRICS,
+        "MEASURES": MEASURES,
+        "TOPICS": TOPICS,
+    }
+    return environment.get_template("page.html").render()

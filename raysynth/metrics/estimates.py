@@ -1,0 +1,83 @@
+"""The user's own analyses, real beside synthetic, scored by how their intervals overlap."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from raysynth.errors import NotConvergedError
+from raysynth.metrics.analysis import compare, gives
+from raysynth.metrics.base import Case, Measure, Metric, NotApplicableError, Result
+from raysynth.metrics.picks import pick_analyses
+from raysynth.metrics.rows import Rows
+from raysynth.metrics.settings import Analysis
+from raysynth.metrics.variance import design_name
+
+
+def _kept(rows: Rows, analysis: Analysis) -> np.ndarray:
+    kept = np.ones(len(rows), bool)
+    for name, answers in analysis.where.items():
+        kept &= np.any([gives(rows, name, answer) for answer in answers], axis=0)
+    return kept
+
+
+def _domains(case: Case, analysis: Analysis) -> Iterator[tuple[list[Any], list[np.ndarray]]]:
+    """Each domain's answers, and its rows in either file."""
+    sides, scheme = (case.real, case.synthetic), case.real.scheme
+    by = [scheme.names.index(name) for name in analysis.by]
+    kept = [_kept(side, analysis) for side in sides]
+    cells = [side.records(by, binned=True) for side in sides]
+    rows = np.flatnonzero(kept[0])
+    firsts = rows[np.unique(cells[0][rows], return_index=True)[1]]
+    for row in sorted(firsts, key=lambda first: case.real.levels[by, first].tolist()):
+        answers = [scheme.codings[one].describe(case.real.levels[one, row]) for one in by]
+        yield (
+            answers,
+            [keep & (cell == cells[0][row]) for keep, cell in zip(kept, cells, strict=True)],
+        )
+
+
+def _analyse(case: Case, analysis: Analysis) -> dict[str, Any]:
+    lines, reasons = [], []
+    for answers, rows in _domains(case, analysis):
+        try:
+            lines += [{"domain": answers, **line} for line in compare(case, analysis, rows)]
+        except (NotApplicableError, NotConvergedError) as error:
+            reasons.append(str(error))
+    return {
+        "analysis": analysis.model_dump(mode="json"),
+        "lines": lines,
+        "left_out": {reason: reasons.count(reason) for reason in reasons},
+    }
+
+
+def _compute(case: Case) -> Result:
+    analyses = case.settings.analyses or pick_analyses(case.reference.train_rows)
+    found = [_analyse(case, analysis) for analysis in analyses]
+    overlaps = [line["overlap"] for one in found for line in one["lines"]]
+    made = [one for one in overlaps if one is not None]
+    values = {}
+    if overlaps:
+        values["disjoint_share"] = 1 - sum(one >= 0 for one in made) / len(overlaps)
+    if made:
+        values |= {"interval_overlap": np.mean(made), "interval_overlap_min": min(made)}
+    picked = not case.settings.analyses
+    details = {"analyses": found, "design": design_name(case.real), "picked": picked}
+    return Result(values, details, reason="no estimate could be made on both files")
+
+
+METRIC = Metric(
+    "Estimates",
+    "use",
+    "Each estimate is made on both files under their weights, with a 95% interval from the real "
+    "survey's design. Overlap is 1 for equal intervals, 0 for ones that touch, and negative for "
+    "ones that lie apart.",
+    _compute,
+    {
+        "interval_overlap": Measure("Interval overlap, mean", 1.0, "higher"),
+        "interval_overlap_min": Measure("Interval overlap, worst", 1.0, "higher"),
+        "disjoint_share": Measure("Estimates with disjoint intervals, or lost", percent=True),
+    },
+    against="train",
+    counts_rows=True,
+)
