@@ -11,13 +11,17 @@ from raysynth.errors import InputError
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
+    @classmethod
+    def valid_names(cls) -> set[str]:
+        return {field.alias or name for name, field in cls.model_fields.items()}
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
             for key in values:
-                if key not in cls.model_fields:
-                    valid = ", ".join(sorted(cls.model_fields))
+                if key not in cls.valid_names():
+                    valid = ", ".join(sorted(cls.valid_names()))
                     raise ValueError(f"unknown setting {key!r}; the valid ones are {valid}")
         return values
 

@@ -6,26 +6,21 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from pydantic import Field
 from torch import Tensor
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import Table
 from raysynth.generators.neural.hardware import Device, Precision
+from raysynth.rules.learning import EncodingSettings
 from raysynth.rules.logic import Logic
-from raysynth.settings import Settings
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 Arrays = dict[str, np.ndarray]
 
 
-class ModelSettings(Settings):
+class ModelSettings(EncodingSettings):
     """The settings that every generator has."""
 
-    learn_rules: bool = True
     calibrate: bool = True
-    min_households: int = Field(MIN_HOUSEHOLDS, ge=MIN_HOUSEHOLDS)
-    bins: int = Field(48, ge=2, le=512)
     device: Device = "auto"
     precision: Precision = "auto"
 

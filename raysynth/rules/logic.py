@@ -1,1 +1,96 @@
-class Logic: ...
+"""All that is known of a questionnaire's logic, and what it leaves open in each row."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from raysynth.encoding.encoder import Encoder
+from raysynth.encoding.table import offsets
+from raysynth.rules.exclusions import WORD, pack
+from raysynth.rules.formulas import FREE, Formula, Formulas, gate_name
+from raysynth.rules.written import WrittenRule, parse_rule
+
+
+@dataclass
+class Logic:
+    """A row's *bars* are the states that its answers so far rule out: packed words by rows."""
+
+    encoders: list[Encoder]
+    exclusions: np.ndarray  # for each state, the states that it bars, packed
+    firm: np.ndarray  # those of the exclusions that never give way
+    formulas: Formulas
+    written: tuple[str, ...]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return offsets(self.encoders)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {encoder.name: index for index, encoder in enumerate(self.encoders)}
+
+    def rules_ending_at(self, variable: int) -> list[WrittenRule]:
+        rules = (parse_rule(text, self.index) for text in self.written)
+        return [
+            rule for rule in rules if max(map(self.index.__getitem__, rule.columns)) == variable
+        ]
+
+    def formulas_by_state(self, variable: int) -> dict[int, Formula]:
+        """A result's formulas, by the state of its gate, which is the variable before it."""
+        name = self.encoders[variable].name
+        if name not in self.formulas:
+            return {}
+        labels = self.encoders[self.index[gate_name(name)]].labels
+        return {i: self.formulas[name][int(x)] for i, x in enumerate(labels) if x not in (FREE, "")}
+
+    def no_bars(self, rows: int) -> np.ndarray:
+        return np.zeros((self.exclusions.shape[1], rows), dtype=np.uint32)
+
+    def add_bars(
+        self, bars: np.ndarray, variable: int, states: np.ndarray, back: bool = False
+    ) -> None:
+        """Bar what these answers rule out in later variables and, if `back`, in earlier ones.
+
+        A state of -1 bars nothing.
+        """
+        start, end = self.starts[variable : variable + 2]
+        first = 0 if back else end // WORD
+        table = np.pad(self.exclusions[start:end, first:].T, [(0, 0), (0, 1)])
+        for word in np.flatnonzero(table.any(axis=1)):
+            bars[first + word] |= table[word].take(states)
+
+    def count_open(self, bars: np.ndarray, variable: int) -> np.ndarray:
+        start, end = self.starts[variable : variable + 2]
+        own = pack(np.arange(start // WORD * WORD, end) >= start)
+        words = bars[start // WORD : start // WORD + len(own)]
+        return end - start - np.bitwise_count(words & own[:, None]).sum(axis=0, dtype=np.int32)
+
+    def open_states(self, bars: np.ndarray, variable: int, rows: np.ndarray) -> np.ndarray:
+        """Flags, states by these rows."""
+        start, end = self.starts[variable : variable + 2]
+        words = bars[start // WORD : (end - 1) // WORD + 1].take(rows, axis=1)
+        octets = words.view(np.uint8).reshape(len(words), -1, 4).transpose(0, 2, 1)
+        bits = np.arange(start, end) - start // WORD * WORD
+        flags = octets.reshape(4 * len(words), -1)[bits // 8]
+        flags &= (1 << bits % 8).astype(np.uint8)[:, None]
+        return flags == 0
+
+    def firmly_open(self, earlier: np.ndarray) -> np.ndarray:
+        """Like `open_states` by firm bars alone, for the variable after these (variables by rows)."""
+        variable, bars = len(earlier), self.no_bars(earlier.shape[1])
+        words = slice(self.starts[variable] // WORD, (self.starts[variable + 1] - 1) // WORD + 1)
+        barred = self.firm[:, words][earlier + self.starts[:variable, None]]
+        bars[words] = np.bitwise_or.reduce(barred, axis=0).T
+        return self.open_states(bars, variable, np.arange(earlier.shape[1]))
+
+    def choices(self, states: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each variable of real rows: those in which it was a real choice, and their bars."""
+        bars, found = self.no_bars(states.shape[1]), []
+        for variable, column in enumerate(states):
+            chosen = self.count_open(bars, variable) > 1
+            chosen &= ~np.isin(states[variable - 1], list(self.formulas_by_state(variable)))
+            rows = np.flatnonzero(chosen)
+            found.append((rows, np.packbits(self.open_states(bars, variable, rows).T, axis=1)))
+            self.add_bars(bars, variable, column)
+        return found

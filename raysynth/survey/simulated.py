@@ -1,8 +1,11 @@
 """A simulated labour force survey, drawn with unequal probabilities from a known population."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
+from raysynth.atomic import staged
 from raysynth.survey.survey import Survey
 
 WEIGHT = "weight"
@@ -86,6 +89,13 @@ def draw_sample(population: pd.DataFrame, households: int = 3_000, seed: int = 0
 def simulated_survey(households: int = 3_000, seed: int = 0) -> Survey:
     sample = draw_sample(simulate_population(), households, seed)
     return Survey(sample, WEIGHT, HOUSEHOLD, numeric=NUMERIC)
+
+
+def write_simulated(path: Path, overwrite: bool) -> dict[str, object]:
+    """Write the sample as a CSV file, and return the `[data]` table of a job that reads it."""
+    with staged(path, overwrite) as draft:
+        draw_sample(simulate_population()).to_csv(draft, index=False)
+    return {"path": path, "weight": WEIGHT, "household": HOUSEHOLD, "numeric": NUMERIC}
 
 
 def _heaped_hours(part_time: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,90 @@
+"""Arguments that several verbs share."""
+
+import sys
+import tomllib
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from raysynth.errors import InputError
+
+if TYPE_CHECKING:
+    from raysynth.survey.survey import Survey
+
+COLUMN_LISTS = {
+    "household": "the household key; splits and rarity go by it",
+    "numeric": "amounts and counts",
+    "categorical": "codes",
+    "drop": "columns to leave out",
+}
+
+
+def add_data_arguments(parser: ArgumentParser, help: str = "the survey file") -> None:
+    parser.add_argument("data", type=Path, metavar="DATA", help=help)
+    parser.add_argument("--weight", metavar="W", help="the column of sampling weights")
+    parser.add_argument("--schema", type=Path, metavar="FILE", help="from `raysynth schema`")
+    for name, meaning in COLUMN_LISTS.items():
+        parser.add_argument(f"--{name}", type=names, action="extend", metavar="A,B", help=meaning)
+
+
+def add_output_arguments(parser: ArgumentParser, default: Path | None = None) -> None:
+    parser.add_argument("--out", type=Path, required=default is None, default=default)
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
+
+
+def add_set_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+
+
+def add_seed_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=count, metavar="S", help="default: random")
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def count(text: str) -> int:
+    if not text.replace("_", "").isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def data_options(arguments: Namespace) -> dict[str, Any]:
+    """The keywords of `read_survey` that were given."""
+    options = {name: getattr(arguments, name) for name in ("weight", "schema", *COLUMN_LISTS)}
+    return {name: value for name, value in options.items() if value}
+
+
+def read_data(arguments: Namespace) -> "Survey":
+    from raysynth.survey.survey import read_survey
+
+    survey = read_survey(arguments.data, **data_options(arguments))
+    for note in survey.notes:
+        say(note)
+    return survey
+
+
+def settings_from(arguments: Namespace) -> dict[str, Any]:
+    """The --set pairs. Values are TOML, or else plain text; dotted keys nest."""
+    settings: dict[str, Any] = {}
+    for pair in arguments.set:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not (key and equals):
+            raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
+        *tables, name = key.split(".")
+        table = settings
+        for part in tables:
+            table = table.setdefault(part, {})
+            if not isinstance(table, dict):
+                raise InputError(f"--set gives {part} both a value and settings of its own")
+        try:
+            table[name] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            table[name] = text
+    return settings
+
+
+def say(message: str) -> None:
+    """Progress goes to stderr, so that stdout holds results alone."""
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,48 @@
+"""The `raysynth` command."""
+
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from raysynth.cli.arguments import say
+from raysynth.errors import InputError, RaysynthError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+# Each has a module here, which imports what is slow only once it runs.
+VERBS = {
+    "demo": "run the whole job on a simulated labour force survey",
+    "run": "search, fit, sample and score, tracked in MLflow",
+    "schema": "write an editable description of a survey's columns",
+    "fit": "fit one model, without a search",
+    "sample": "draw synthetic rows from a model",
+    "rules": "list the rules that a model learned",
+    "evaluate": "score a synthetic file from any tool",
+    "ui": "open the tracked runs in MLflow",
+}
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="raysynth", description="Synthetic surveys that respect sampling weights.")
+    verbs = parser.add_subparsers(required=True, metavar="VERB")
+    for name, purpose in VERBS.items():
+        module = import_module(f"raysynth.cli.{name}")
+        verb = verbs.add_parser(name, help=purpose, description=purpose)
+        module.add_arguments(verb)
+        verb.set_defaults(run=module.run)
+    try:
+        arguments = parser.parse_args(argv)
+        return int(arguments.run(arguments))
+    except (RaysynthError, OSError) as error:
+        say(f"raysynth: {error}")
+        bad_input = InputError | FileNotFoundError | NotADirectoryError | PermissionError
+        return BAD_INPUT if isinstance(error, bad_input) else FAILED
+    except KeyboardInterrupt:
+        say("raysynth: interrupted")
+        return INTERRUPTED

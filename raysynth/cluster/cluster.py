@@ -1,0 +1,57 @@
+"""What a job does on a running Ray: search, fit and score."""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from raysynth.cluster.fitting import Fit, Report, Scoring
+from raysynth.cluster.pool import MetricPool
+from raysynth.cluster.resources import plan
+from raysynth.cluster.search import Observer, search
+from raysynth.cluster.settings import Bounds, ClusterSettings, SearchSettings
+from raysynth.cluster.trainer import fit_final
+from raysynth.survey.survey import Survey
+from raysynth.synthesizer import Synthesizer
+
+
+class Cluster:
+    def __init__(self, settings: ClusterSettings, device: str, work: Path) -> None:
+        self.resources = plan(settings, device)
+        self.pool = MetricPool(self.resources.metric_actors)
+        # Ray Train would resume another run's checkpoint of the same name.
+        self.storage = f"{(settings.storage or str(work)).rstrip('/')}/{secrets.token_hex(8)}"
+        for name in ("ray.tune", "ray.train"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+
+    def search(
+        self,
+        survey: Survey,
+        model: str,
+        fixed: dict[str, Any],
+        seed: int,
+        space: Mapping[str, list[Any] | Bounds],
+        first: dict[str, Any] | None,
+        settings: SearchSettings,
+        observer: Observer,
+    ) -> None:
+        """The pool must hold this survey and its validation part."""
+        crew = self.resources.trial
+        scoring = Scoring(self.pool, settings.objective, early=settings.scheduler == "asha")
+        fit = Fit(ray.put(survey), model, fixed, seed, crew.cpus, scoring)
+        search(fit, space, first, settings, crew, self.storage, observer)
+
+    def fit(
+        self,
+        survey: Survey,
+        model: str,
+        settings: dict[str, Any],
+        seed: int,
+        on_report: Callable[[Report], None],
+    ) -> Synthesizer:
+        crew = self.resources.final
+        fit = Fit(ray.put(survey), model, settings, seed, crew.cpus)
+        return fit_final(fit, crew, self.storage, on_report)

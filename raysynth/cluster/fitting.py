@@ -1,0 +1,100 @@
+"""One fit inside a Ray worker, for a trial or the final model, with its reports."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import torch
+
+from raysynth.cluster.pool import MetricPool
+from raysynth.errors import RaysynthError
+from raysynth.generators.base import Team
+from raysynth.generators.training import State
+from raysynth.metrics.objective import Objective
+from raysynth.synthesizer import Progress, Synthesizer
+
+# A report has `epoch`, `epochs`, the new points of the loss `curve` and of the `scores`, and at
+# the end `finished` or `failed`. With a score from before the end it has `rung` and `objective`.
+Report = dict[str, Any]
+Send = Callable[[Report, State | None, Synthesizer | None], None]
+
+REPORTS = 12  # for each fit, at most; each is a checkpoint under Ray Train
+RUNGS = {1: 1 / 4, 2: 1 / 2}  # the shares of the epochs after which a trial may be stopped
+
+
+@dataclass(frozen=True)
+class Scoring:
+    pool: MetricPool
+    objective: Objective
+    early: bool  # also at the rungs
+    lane: int = 0
+
+
+@dataclass(frozen=True)
+class Fit:
+    survey: ray.ObjectRef  # the data travels through the object store only
+    model: str
+    settings: dict[str, Any]
+    seed: int
+    threads: int
+    scoring: Scoring | None = None
+
+    def run(self, send: Send, team: Team, state: State | None = None) -> None:
+        """Every worker of a team sends equally many reports; those of the first one count."""
+        torch.set_num_threads(self.threads)
+        reporter = _Reporter(self, send, self.scoring if team.rank == 0 else None)
+        try:
+            synthesizer = Synthesizer(self.model, seed=self.seed, **self.settings)
+            synthesizer.fit(ray.get(self.survey), reporter.after_epoch, state=state, team=team)
+            reporter.submit(None, synthesizer)
+            report = reporter.report(wait=True) | {"finished": True}
+        except RaysynthError as error:
+            reporter.pending.clear()
+            cause = getattr(error, "cause", error)  # Ray wraps what the pool raised
+            send(reporter.report() | {"failed": str(cause)}, None, None)
+        else:
+            send(report, None, synthesizer)
+
+
+class _Reporter:
+    def __init__(self, fit: Fit, send: Send, scoring: Scoring | None) -> None:
+        self.seed, self.send, self.scoring = fit.seed, send, scoring
+        self.done, self.total = 0, 1
+        self.curve: list[tuple[int, dict[str, float]]] = []
+        self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []
+
+    def after_epoch(self, progress: Progress) -> None:
+        epoch = progress.epoch
+        self.done, self.total = epoch.done, epoch.total
+        self.curve.append((epoch.done, epoch.losses))
+        if epoch.last:
+            return
+        for rung, share in RUNGS.items():
+            if self.scoring and self.scoring.early and epoch.done == int(share * epoch.total):
+                self.submit(rung, progress.snapshot())
+        if epoch.done % math.ceil(epoch.total / REPORTS) == 0:
+            self.send(self.report(), epoch.state(), None)
+
+    def submit(self, rung: int | None, model: Synthesizer) -> None:
+        if scoring := self.scoring:
+            future = scoring.pool.submit(model, scoring.objective, self.seed, scoring.lane)
+            self.pending.append((rung, self.done, future))
+
+    def report(self, wait: bool = False) -> Report:
+        report: Report = {"epoch": self.done, "epochs": self.total, "scores": []}
+        while self.pending and (wait or ray.wait([self.pending[0][2]], timeout=0)[0]):
+            rung, epoch, future = self.pending.pop(0)
+            try:
+                scores = ray.get(future)
+            except RaysynthError:
+                if rung is None:
+                    raise
+                continue  # a young model may not meet the rules yet
+            report["scores"].append((epoch, scores))
+            if not wait:
+                report |= {"rung": rung, "objective": scores["objective"]}
+                break
+        report["curve"], self.curve = self.curve, []
+        return report

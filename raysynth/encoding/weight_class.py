@@ -1,0 +1,32 @@
+"""The class of a row's sampling weight, as a hidden first variable.
+
+A weighted loss wastes the rows of oversampled groups. Instead, a generator learns every row
+alike, given its class, and classes are drawn by their share of the population. Relations that
+differ between classes then come out weighted.
+"""
+
+import numpy as np
+
+from raysynth.survey.variable import NUMBER, Variable, count_households
+
+WEIGHT_CLASS = "(weight class)"
+MAX_CLASSES = 10
+MIN_CLASS_HOUSEHOLDS = 100
+NARROWEST = 1.3  # classes need be no finer than this ratio of weights
+
+
+def weight_classes(weights: np.ndarray, households: np.ndarray, threshold: int) -> Variable:
+    """Classes about even in ratio, merged upwards from the lightest until each is large enough."""
+    logs = np.log(weights / weights.max())
+    low, high = np.quantile(logs, [0.01, 0.99])
+    count = int(np.clip((high - low) / np.log(NARROWEST), 1, MAX_CLASSES))
+    # The offset keeps weights in round ratios off the cuts, where rounding would decide.
+    classes = np.searchsorted(np.linspace(low, high, count + 1)[1:-1] + 1e-6, logs)
+    needed = max(MIN_CLASS_HOUSEHOLDS, threshold)
+    for index in range(count):
+        sizes = count_households(classes, households, count)
+        if 0 < sizes[index] < needed:
+            lighter = np.flatnonzero(sizes[:index])
+            classes[classes == index] = index + 1 if index + 1 < count else max(lighter, default=0)
+    numbers = np.unique(classes, return_inverse=True)[1] + 1.0
+    return Variable(np.full(len(weights), NUMBER, dtype=np.int32), (), numbers)

@@ -1,0 +1,1 @@
+"""Generators that draw one variable after another, each given those before it."""

@@ -1,0 +1,49 @@
+"""What models see of a state. Neighbouring bins share features, so that they share evidence."""
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.special import ndtri
+
+from raysynth.encoding.encoder import Encoder
+
+SPIKE_SHARE = 0.04
+BINS_PER_KNOT = 5
+
+
+def spikes(encoder: Encoder) -> np.ndarray:
+    """Flags the states that are unlike their neighbours: labels, zero, and very common values."""
+    flags = np.ones(encoder.size, dtype=bool)
+    if encoder.bins:
+        low, high = encoder.ranges
+        shares = np.array(encoder.shares[len(encoder.labels) :])
+        common = shares >= SPIKE_SHARE * shares[low != 0].sum()
+        # A few negative values are codes; many are amounts.
+        code = (low == 0) | ((low < 0) & ((low < 0).sum() <= 4))
+        flags[len(encoder.labels) :] = (low == high) & (common | code)
+    return flags
+
+
+def normal_scores(encoder: Encoder) -> np.ndarray:
+    """Of each bin among the numbers other than zero; 0 for labels and for zero itself."""
+    scores = np.zeros(encoder.size)
+    amounts = len(encoder.labels) + np.flatnonzero(encoder.ranges.sum(axis=0))
+    shares = np.array(encoder.shares)[amounts]
+    scores[amounts] = ndtri((np.cumsum(shares) - shares / 2) / shares.sum())
+    return scores
+
+
+def state_features(encoder: Encoder) -> csr_array:
+    """States by features: a flag for each spike and, over the bins, a trend and hat functions."""
+    own = spikes(encoder)
+    if own.all() and len(encoder.bins) < 3:
+        return eye_array(encoder.size, dtype=np.float32, format="csr")
+    scores = normal_scores(encoder)
+    amounts = len(encoder.labels) + np.flatnonzero(encoder.ranges.sum(axis=0))
+    knots = np.linspace(0, len(amounts) - 1, 2 + len(amounts) // BINS_PER_KNOT)
+    hats = np.zeros((encoder.size, len(knots)))
+    distances = np.abs(np.arange(len(amounts))[:, None] - knots) / (knots[1] or 1)
+    hats[amounts] = np.maximum(0, 1 - distances)
+    trend = [scores, (scores**2 - 1) * (scores != 0) / 3]
+    return csr_array(
+        np.column_stack([np.eye(encoder.size)[:, own], *trend, hats]), dtype=np.float32
+    )

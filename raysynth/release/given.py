@@ -1,0 +1,133 @@
+"""Rows drawn around answers that the user fixed, in any columns.
+
+A fixed answer may come late in the drawing order, and must still bear on the earlier ones. Each
+row is therefore drawn many times over; copies are kept by how likely they make the fixed answers
+(sequential Monte Carlo). Learned rules steer the copies, but give way to what the user fixed.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from raysynth.encoding.encoder import UNKNOWN
+from raysynth.release.calibration import draw
+from raysynth.release.drawing import TINY
+from raysynth.release.rows import Rows
+from raysynth.survey.variable import NUMBER, Variable
+
+COPIES = 48
+BARRED = np.float32(1e-7)  # the factor on the odds of a barred state
+
+
+class Given:
+    """Fixed answers, and for each column the rows in which they count."""
+
+    def __init__(self, variables: Mapping[str, Variable], fixed: Mapping[str, np.ndarray]) -> None:
+        self.variables, self.fixed = dict(variables), dict(fixed)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fixed.values())))
+
+    def take(self, rows: np.ndarray) -> "Given":
+        return Given(
+            {name: variable.take(rows) for name, variable in self.variables.items()},
+            {name: flags[rows] for name, flags in self.fixed.items()},
+        )
+
+    def over(self, name: str, drawn: Variable) -> Variable:
+        """The drawn answers, with the fixed ones in their place exactly as they were given."""
+        if name not in self.fixed:
+            return drawn
+        given, fixed = self.variables[name], self.fixed[name]
+        labels = tuple(dict.fromkeys(drawn.labels + given.labels))
+        codes = np.where(fixed, given.codes_in(labels, NUMBER), drawn.codes)
+        if drawn.numbers is None or given.numbers is None:
+            return Variable(codes, labels)
+        return Variable(codes, labels, np.where(fixed, given.numbers, drawn.numbers))
+
+
+def draw_given(rows: Rows, given: Given, rng: np.random.Generator) -> None:
+    """`rows` starts with COPIES rows for each given one, and ends with one."""
+    logic, count = rows.logic, len(given)
+    given = given.take(np.repeat(np.arange(count), COPIES))
+    wanted = {}
+    ahead = logic.no_bars(len(rows))
+    for name, answers in given.variables.items():
+        variable = logic.index[name]
+        wanted[name] = np.where(
+            given.fixed[name], logic.encoders[variable].encode(answers), UNKNOWN
+        )
+        logic.add_bars(ahead, variable, wanted[name], back=True)
+
+    log_weights = np.zeros(len(rows))
+    for variable, encoder in enumerate(logic.encoders):
+        odds, results = _odds(rows, variable)
+        everyone = np.arange(len(rows))
+        steer = np.where(logic.open_states(ahead, variable, everyone), np.float32(1), BARRED)
+        if encoder.name in wanted:
+            known = np.flatnonzero(wanted[encoder.name] != UNKNOWN)
+            steer[:, known] = np.arange(encoder.size)[:, None] == wanted[encoder.name][known]
+        before = odds.sum(axis=0)
+        odds *= steer
+        log_weights += np.log(odds.sum(axis=0, dtype=np.float64) / before + 1e-300)
+        _write(rows, variable, draw(odds, rng), results, given, rng)
+        rules = logic.rules_ending_at(variable)
+        for rule in rules:
+            answers = {name: given.over(name, rows.variable(name)) for name in rule.columns}
+            log_weights -= 1_000 * rule.broken(answers)
+        rows.commit(variable)
+
+        weights = log_weights.reshape(count, -1)
+        weights = np.exp(weights - weights.max(axis=1, keepdims=True))
+        if np.mean(weights.sum(axis=1) < COPIES / 8) > 0.05:
+            # Only a row's own copies change places, so `given`, `wanted` and `ahead` stay right.
+            rows.select(_resample(weights, COPIES, rng))
+            log_weights[:] = 0
+    weights = log_weights.reshape(count, -1)
+    rows.select(_resample(np.exp(weights - weights.max(axis=1, keepdims=True)), 1, rng))
+
+
+def _odds(rows: Rows, variable: int) -> tuple[np.ndarray, np.ndarray]:
+    """The generator's odds under the rules, and the result of each row's formula."""
+    encoder, everyone = rows.logic.encoders[variable], np.arange(len(rows))
+    odds = rows.draft.probabilities(variable, everyone)
+    odds = odds / odds.sum(axis=0) + TINY**0.5
+    results = rows.computed(variable)
+    if encoder.bins:
+        results = encoder.nearest_allowed(results)
+    if len(held := np.flatnonzero(~np.isnan(results) & bool(encoder.bins))):
+        # A near miss of a fixed total is kept as the lesser evil, and made good afterwards.
+        misses = np.arange(encoder.size)[:, None] - encoder.state_of(results[held])
+        odds[:, held] = np.where(misses == 0, 1, 1e-6 / np.maximum(1, misses**2.0) ** 2)
+    odds *= np.where(rows.logic.open_states(rows.bars, variable, everyone), np.float32(1), BARRED)
+    return odds, results
+
+
+def _write(
+    rows: Rows,
+    variable: int,
+    states: np.ndarray,
+    results: np.ndarray,
+    given: Given,
+    rng: np.random.Generator,
+) -> None:
+    encoder = rows.logic.encoders[variable]
+    numbers = encoder.draw(states, rng)
+    if encoder.bins:
+        numbers = np.where(encoder.state_of(results) == states, results, numbers)
+        numbers = np.where(np.isnan(results), encoder.draw(states, rng), numbers)
+        answers = given.variables.get(encoder.name)
+        if answers is not None and answers.numbers is not None:
+            numbers = np.where(given.fixed[encoder.name], answers.numbers, numbers)
+        rows.settle(variable, numbers, given.fixed)
+    rows.write(variable, states, numbers)
+
+
+def _resample(weights: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling among each row's own copies."""
+    count, size = weights.shape
+    own = np.arange(count)[:, None]
+    cumulative = own + np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
+    points = own + (rng.random((count, 1)) + np.arange(copies)) / copies
+    chosen = np.searchsorted(cumulative.ravel(), points, "right")
+    return np.clip(chosen, own * size, own * size + size - 1).ravel()

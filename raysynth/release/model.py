@@ -1,0 +1,141 @@
+"""A fitted model, and its folder: versioned JSON beside safetensors. No rows, hashes or seed."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from raysynth.atomic import check_free, staged
+from raysynth.encoding.encoder import Encoder
+from raysynth.encoding.table import Protection, Table
+from raysynth.encoding.weight_class import WEIGHT_CLASS
+from raysynth.errors import InputError
+from raysynth.generators import generator_class
+from raysynth.generators.base import Arrays, ModelSettings
+from raysynth.generators.neural.hardware import Device
+from raysynth.release.sampler import Sampler
+from raysynth.rules.logic import Logic
+from raysynth.survey.schema import Schema
+from raysynth.survey.survey import Survey
+
+FORMAT = 1
+DESCRIPTION, TENSORS = "model.json", "model.safetensors"
+LISTED_COLUMNS = 5
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    settings: ModelSettings
+    schema: Schema
+    variables: list[str]
+    rows: int
+    population: float
+    class_shares: list[float]  # of the sample, by weight class
+    protections: dict[str, Protection]
+    logic: Logic
+    arrays: Arrays
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        settings: ModelSettings,
+        survey: Survey,
+        table: Table,
+        logic: Logic,
+        arrays: Arrays,
+    ) -> "Model":
+        classes = table.states[0] if table.encoders[0].name == WEIGHT_CLASS else []
+        return cls(
+            name,
+            settings,
+            survey.schema.restricted_to({e.name: e.labels for e in table.encoders}),
+            list(survey.variables),
+            len(survey),
+            survey.population,
+            (np.bincount(classes) / len(survey)).tolist(),
+            {key: one for key, one in table.protections.items() if key in survey.variables},
+            logic,
+            arrays,
+        )
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        generator = generator_class(self.name)(self.settings, self.logic.encoders)
+        return Sampler(generator, self.arrays, self.logic, self.variables)
+
+    def notes(self) -> list[str]:
+        notes = []
+        moved = {name: one.moved for name, one in self.protections.items() if one.moved}
+        if moved:
+            most = sorted(moved, key=moved.__getitem__, reverse=True)[:LISTED_COLUMNS]
+            shares = ", ".join(f"{name} {moved[name]:.1%}" for name in most)
+            notes.append(f"Replaced rare answers in {len(moved)} columns. Weight moved: {shares}.")
+        if capped := [name for name, one in self.protections.items() if one.capped]:
+            notes.append(f"Capped the extremes of {len(capped)} numeric columns.")
+        if shifted := [name for name, one in self.protections.items() if not one.mean_kept]:
+            notes.append(f"Capping moved the mean by over 1% in: {', '.join(shifted)}.")
+        return notes
+
+
+def check_replaceable(path: Path, overwrite: bool) -> None:
+    """Even on request, a model replaces nothing but another model."""
+    check_free(path, overwrite)
+    if path.is_dir() and (foreign := {f.name for f in path.iterdir()} - {DESCRIPTION, TENSORS}):
+        raise InputError(f"{path} holds {min(foreign)}, which is no part of a model")
+
+
+def write_model(model: Model, path: Path, overwrite: bool) -> None:
+    check_replaceable(path, overwrite)
+    description = {
+        "format": FORMAT,
+        "name": model.name,
+        "settings": model.settings.model_dump(mode="json"),
+        "schema": model.schema.model_dump(mode="json"),
+        "variables": model.variables,
+        "rows": model.rows,
+        "population": model.population,
+        "class_shares": model.class_shares,
+        "protections": {name: asdict(one) for name, one in model.protections.items()},
+        "encoders": [encoder.to_json() for encoder in model.logic.encoders],
+        "formulas": model.logic.formulas,
+    }
+    tensors = {**model.arrays, "exclusions": model.logic.exclusions, "firm": model.logic.firm}
+    with staged(path, overwrite) as folder:
+        folder.mkdir(mode=0o700)
+        (folder / DESCRIPTION).write_text(json.dumps(description, allow_nan=False), "utf-8")
+        save_file({name: np.ascontiguousarray(a) for name, a in tensors.items()}, folder / TENSORS)
+
+
+def read_model(path: Path, device: Device) -> Model:
+    if not (path / DESCRIPTION).is_file():
+        raise InputError(f"{path} is not a model folder: it has no {DESCRIPTION}")
+    try:
+        stored = json.loads((path / DESCRIPTION).read_text("utf-8"))
+        if stored.pop("format") != FORMAT:
+            raise InputError(f"{path} was saved by a newer raysynth; upgrade to open it")
+        arrays = load_file(path / TENSORS)
+        schema = Schema.parse(stored.pop("schema"))
+        settings = {**stored.pop("settings"), "device": device}
+        encoders = [Encoder.from_json(encoder) for encoder in stored.pop("encoders")]
+        return Model(
+            settings=generator_class(stored["name"]).Settings.parse(settings),
+            schema=schema,
+            protections={k: Protection(**one) for k, one in stored.pop("protections").items()},
+            logic=Logic(
+                encoders,
+                arrays.pop("exclusions"),
+                arrays.pop("firm"),
+                stored.pop("formulas"),
+                schema.rules,
+            ),
+            arrays=arrays,
+            **stored,
+        )
+    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, SafetensorError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None

@@ -1,0 +1,133 @@
+"""Formulas that give one column of a sample exactly. A sample is variables by rows."""
+
+import numpy as np
+
+MIN_MATCHES = 20
+MAX_SUMS = 3
+MAX_TERMS = 24
+MAX_RATES = 16
+REGRESSED_ROWS = 300
+RATE_WIDTH = 0.006  # ratios this close, relatively, may be one rate
+
+
+def matches(
+    computed: np.ndarray, actual: np.ndarray, step: float, rate: bool = False
+) -> np.ndarray:
+    """Equal but for rounding. A rate may be rounded either way, as may the terms of a large sum."""
+    slack = 1.01 * step if rate else np.clip(1e-4 * np.abs(actual), 0.51 * step, 3.01 * step)
+    return np.abs(computed - actual) <= slack
+
+
+def find_sums(
+    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float
+) -> list[np.ndarray]:
+    """Whole coefficients, each set explaining this share of the rows, the best first."""
+    found: list[np.ndarray] = []
+    needed = max(MIN_MATCHES, share * sample.shape[1])
+    while len(found) < MAX_SUMS and sample.shape[1] >= needed:
+        target = sample[result]
+        candidates = [_grow(sample, target, step, usable)]
+        if share > 0.5:
+            candidates.append(_regress(sample[:, :REGRESSED_ROWS], target[:REGRESSED_ROWS], usable))
+        # Of two columns that often agree, the later one is the copy.
+        candidates = [c for c in candidates if np.count_nonzero(c) > 1 or c[:result].any()]
+        if not candidates:
+            break
+        best = max(candidates, key=lambda c: matches(c @ sample, target, step).sum())
+        if _beyond_chance(best @ sample, target, step) < needed:
+            break
+        found.append(best)
+        sample = sample[:, ~matches(best @ sample, target, step)]
+    return found
+
+
+def find_rates(
+    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float
+) -> list[np.ndarray]:
+    """Multiples of one column that together explain this share: amounts per head, tariffs."""
+    # Any small whole number is some rate times anything, to the nearest step.
+    rows = np.flatnonzero(np.abs(sample[result]) > 50 * step)
+    best: list[np.ndarray] = []
+    most = max(MIN_MATCHES, share * sample.shape[1])
+    for term in np.flatnonzero(usable):
+        both = rows[sample[term, rows] * sample[result, rows] > 0]
+        if len(both) >= most:
+            rates, explained = _rates(sample[term, both], sample[result, both], step)
+            if explained >= most and rates != [1]:
+                best, most = [rate * (np.arange(len(sample)) == term) for rate in rates], explained
+    return best
+
+
+def _beyond_chance(
+    computed: np.ndarray, target: np.ndarray, step: float, rate: bool = False
+) -> int:
+    by_chance = matches(computed, np.roll(target, 1), step, rate).sum()
+    return int(matches(computed, target, step, rate).sum() - 2 * by_chance)
+
+
+def _rates(term: np.ndarray, target: np.ndarray, step: float) -> tuple[list[float], int]:
+    ratios = np.sort(target / term)
+    rates: list[float] = []
+    explained, needed = 0, max(MIN_MATCHES / 4, 0.002 * len(term))
+    while len(rates) < MAX_RATES and len(ratios):
+        ends = np.searchsorted(ratios, ratios * (1 + RATE_WIDTH), "right")
+        start = int(np.argmax(ends - np.arange(len(ratios))))
+        rate = _tidy(float(np.median(ratios[start : ends[start]])))
+        hit = matches(rate * term, target, step, rate=True)
+        beside = matches(rate * (1 + 4 * RATE_WIDTH) * term, target, step, rate=True)
+        gain = _beyond_chance(rate * term, target, step, rate=True) - 3 * beside.sum()
+        # Two heaped amounts meet in simple ratios by themselves, but in few distinct values.
+        if gain < needed or len(np.unique(target[hit])) < MIN_MATCHES / 4 or rate in rates:
+            break
+        rates.append(rate)
+        explained += int(hit.sum())
+        term, target = term[~hit], target[~hit]
+        ratios = np.sort(target / term)
+    return rates, explained
+
+
+def _tidy(rate: float) -> float:
+    """A whole number or one over it where that is meant, and five digits otherwise."""
+    whole = float(round(rate)) if rate >= 1 else 1 / round(1 / rate)
+    return whole if abs(whole / rate - 1) < 1e-4 else float(f"{rate:.5g}")
+
+
+def _grow(sample: np.ndarray, target: np.ndarray, step: float, usable: np.ndarray) -> np.ndarray:
+    """Add the term that makes most rows match, while that helps. Suits terms that are mostly 0."""
+    coefficients = np.zeros(len(sample))
+    candidates = np.flatnonzero(usable)
+    terms, total = sample[candidates], np.zeros(len(target))
+    present = terms != 0
+    matched = np.zeros(len(target), dtype=bool)
+    for count in range(1, min(MAX_TERMS, len(candidates)) + 1):
+        rest = np.flatnonzero(~matched)
+        mended = matches(total[rest] + terms.take(rest, axis=1), target[rest], step).sum(axis=1)
+        gain = mended - (present & matched).sum(axis=1)
+        if count > 1:  # a true term mends a fair part of the rows in which it occurs
+            gain[(mended < 0.3 * present.sum(axis=1)) | (coefficients[candidates] != 0)] = 0
+        if gain.max() < 2:
+            break
+        coefficients[candidates[gain.argmax()]] = 1
+        total += terms[gain.argmax()]
+        matched = matches(total, target, step)
+    return coefficients
+
+
+def _regress(sample: np.ndarray, target: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Least squares on terms chosen one by one, rounded. Suits terms that are seldom 0."""
+    norms = np.linalg.norm(sample, axis=1)
+    rest, residual = sample.copy(), target.copy()
+    chosen: list[int] = []
+    while len(chosen) < MAX_TERMS and np.linalg.norm(residual) > 1e-5 * np.linalg.norm(target):
+        lengths = np.linalg.norm(rest, axis=1)
+        gain = np.abs(rest @ residual) / np.maximum(lengths, 1e-300)
+        gain[~usable | (lengths <= 1e-5 * norms)] = 0
+        if not gain.any():
+            break
+        chosen.append(int(gain.argmax()))
+        direction = rest[chosen[-1]] / lengths[chosen[-1]]
+        residual -= direction * (direction @ residual)
+        rest -= np.outer(rest @ direction, direction)
+    coefficients = np.zeros(len(sample))
+    coefficients[chosen] = np.rint(np.linalg.lstsq(sample[chosen].T, target)[0])
+    return coefficients

@@ -1,0 +1,132 @@
+"""A job file: everything that decides a run's result."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import tomli_w
+from pydantic import Field
+
+from raysynth.cluster.settings import Bounds, ClusterSettings, SearchSettings
+from raysynth.errors import InputError
+from raysynth.evaluation import EvaluationSettings
+from raysynth.generators import DEFAULT, generator_class
+from raysynth.generators.base import ModelSettings, Range
+from raysynth.settings import Settings
+from raysynth.survey.survey import Survey, read_survey
+from raysynth.synthesizer import random_seed
+
+PATHS = ("path", "schema")
+
+
+class DataSettings(Settings):
+    path: Path
+    weight: str | None = None
+    schema_file: Path | None = Field(None, alias="schema")  # pydantic has a `schema` of its own
+    household: str | tuple[str, ...] = ()
+    numeric: str | tuple[str, ...] = ()
+    categorical: str | tuple[str, ...] = ()
+    drop: str | tuple[str, ...] = ()
+
+    def read(self) -> Survey:
+        return read_survey(**self.model_dump(by_alias=True))
+
+
+class SplitSettings(Settings):
+    test: float = Field(0.2, ge=0, lt=1)  # of all households
+    validation: float = Field(0.2, gt=0, lt=1)  # of the others
+
+
+class ReleaseSettings(Settings):
+    rows: int | None = Field(None, ge=1)  # default: as many as the input has
+    ending: str | None = Field(None, pattern=r"^(\.\w+)+$")  # default: the input's format
+    oversample: bool = False
+
+
+class Job(Settings):
+    format: Literal[1] = 1
+    name: str | None = Field(None, pattern=r"^\w[\w.-]*$")  # in MLflow; default: the data file's
+    model: str = DEFAULT
+    seed: int = Field(default_factory=random_seed, ge=0, lt=2**63)
+    data: DataSettings
+    settings: dict[str, Any] = Field(default_factory=dict)  # fixed, in trials and the final fit
+    final: dict[str, Any] = Field(default_factory=dict)  # on top of the winner's
+    split: SplitSettings = SplitSettings()
+    search: SearchSettings = SearchSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    release: ReleaseSettings = ReleaseSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    @property
+    def title(self) -> str:
+        return self.name or re.sub(r"\W+", "-", self.data.path.name.split(".")[0]) or "survey"
+
+    def model_settings(self, *changes: Mapping[str, Any]) -> ModelSettings:
+        merged = {key: value for one in (self.settings, *changes) for key, value in one.items()}
+        return generator_class(self.model).Settings.parse(merged)
+
+    def space(self) -> dict[str, list[Any] | Bounds]:
+        """The generator's search space, less what the job fixes, with what the job adds."""
+        space = {
+            name: Bounds(low=values.low, high=values.high) if isinstance(values, Range) else values
+            for name, values in generator_class(self.model).search_space.items()
+            if name not in self.settings
+        }
+        return space | self.search.space
+
+    def first_point(self) -> dict[str, Any] | None:
+        """The defaults are tried first, so that a search cannot miss them."""
+        defaults = self.model_settings()
+        return None if self.search.space else {key: getattr(defaults, key) for key in self.space()}
+
+    def check(self) -> None:
+        """Refuse bad model settings, wherever they stand."""
+        self.model_settings(self.final)
+        for name, values in self.search.space.items():
+            ends = values if isinstance(values, list) else [values.low, values.high]
+            if not ends or (isinstance(values, Bounds) and values.low >= values.high):
+                raise InputError(f"setting search.space.{name}: there is nothing to choose from")
+            for value in ends:
+                self.model_settings({name: value})
+
+    def resolved(self, settings: ModelSettings) -> str:
+        """The job as TOML with its search decided, so that running it gives the same file."""
+        job = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"final"})
+        job |= {"settings": settings.model_dump(mode="json", exclude_none=True)}
+        note = "# Confidential: with the model, the seed shows which rows were redrawn.\n"
+        return note + tomli_w.dumps(job | {"search": {"trials": 0}})
+
+
+def read_job(path: Path | None, *changes: Mapping[str, Any]) -> Job:
+    """A job file, or an empty job, with changes on top. Paths in a file are relative to it."""
+    stored: dict[str, Any] = {}
+    if path is not None:
+        try:
+            stored = tomllib.loads(path.read_text("utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeError) as error:
+            raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+        stored = _anchored(stored, path.parent)
+    for change in changes:
+        stored = _merged(stored, _anchored(change, Path()))
+    job = Job.parse(stored)
+    job.check()
+    return job
+
+
+def _anchored(job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    data = job.get("data")
+    named = [
+        key for key in PATHS if isinstance(data, dict) and isinstance(data.get(key), str | Path)
+    ]
+    paths = {key: str((folder / Path(job["data"][key]).expanduser()).resolve()) for key in named}
+    return _merged(job, {"data": paths} if paths else {})
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if nested else value
+    return merged

@@ -1,0 +1,27 @@
+"""MLflow stores this file with a registered model, and runs it to load one. Nothing is pickled."""
+
+from typing import Any
+
+import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc import PythonModel
+
+import raysynth
+
+
+class SyntheticSurvey(PythonModel):
+    """`predict` takes one row with the column `rows`, and optionally `seed`."""
+
+    def load_context(self, context: Any) -> None:
+        self.synthesizer = raysynth.load(context.artifacts["model"])
+
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        # Not annotated, as MLflow would read annotations as the model's signature.
+        if len(model_input) != 1:
+            raise raysynth.InputError("give one row, with the column rows and optionally seed")
+        (request,) = model_input.to_dict("records")
+        seed = request.get("seed")
+        return self.synthesizer.sample(int(request["rows"]), None if pd.isna(seed) else int(seed))
+
+
+set_model(SyntheticSurvey())
