@@ -28,13 +28,13 @@ SPELLINGS = (
         for digits, year in ((4, "%Y"), (2, "%y"))
     ),
     *(
-        (rf"\d\d?{mark}\pL{{3}}{mark}\d{{{digits}}}", f"%d{mark}%b{mark}{year}")
+        (rf"\d\d?{mark}[A-Za-z]{{3}}{mark}\d{{{digits}}}", f"%d{mark}%b{mark}{year}")
         for mark in (" ", "-", "")
         for digits, year in ((4, "%Y"), (2, "%y"))
     ),
-    (r"\d\d? \pL{4,9} \d{4}", "%d %B %Y"),
-    (r"\pL{3} \d\d?, \d{4}", "%b %d, %Y"),
-    (r"\pL{4,9} \d\d?, \d{4}", "%B %d, %Y"),
+    (r"\d\d? [A-Za-z]{4,9} \d{4}", "%d %B %Y"),
+    (r"[A-Za-z]{3} \d\d?, \d{4}", "%b %d, %Y"),
+    (r"[A-Za-z]{4,9} \d\d?, \d{4}", "%B %d, %Y"),
     (r"(19|20)\d\d[01]\d[0-3]\d", "%Y%m%d"),
 )
 ANY_TIME = r"([ T]\d\d?:\d\d.*)?"

@@ -69,6 +69,8 @@ def release_ending(input_path: Path) -> str:
     ending = _ending(input_path)
     if ending.startswith((".tsv", ".tab")):
         return ".tsv"
+    if ending == ".por":  # which is written without value labels or accents
+        return ".sav"
     if READERS.get(ending) == "excel":
         return ".xlsx"
     return ending if ending in READERS and ending in WRITERS else ".csv"

@@ -35,8 +35,8 @@ def summarise(table: CellTable, schema: Schema, suggested: list[str]) -> list[st
         "Possibly a household key; if so, name it with --household": suggested,
     }
     return [
-        f"Read {len(table):,} rows and {len(columns):,} columns, of which {coded:,} are "
-        f"categorical. The weight is {schema.weight}.",
+        f"Read {len(table):,} rows and {len(columns):,} columns ({coded:,} categorical). "
+        f"The weight is {schema.weight}.",
         *table.notes,
         *(f"{what}: {listed(names)}." for what, names in lists.items() if names),
     ]

@@ -70,9 +70,8 @@ class CellTable:
         found = {find_name(name, self.columns): name for name in names if name not in self.columns}
         # A name that SPSS, Stata or SAS would not take was written as the column's label.
         for name, described in self.described.items():
-            if (label := described.get("label")) in names and find_name(
-                label, self.columns
-            ) is None:
+            label = described.get("label", "")
+            if label in names and find_name(label, self.columns) is None:
                 found.setdefault(name, label)
         spelling = {name: name if name in names else found.get(name, name) for name in self.columns}
         return replace(self, columns={spelling[n]: cells for n, cells in self.columns.items()})

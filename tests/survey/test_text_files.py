@@ -173,15 +173,17 @@ def test_zero_weights_are_dropped_with_their_values(saved):
     assert "Dropped 1 row of zero weight." in survey.notes
 
 
-def test_limits_are_refused_by_name_before_parsing(saved, monkeypatch):
+def test_limits_are_refused_by_name_before_loading(saved, monkeypatch):
     codes = "a,w\n" + "".join(f"{code},1\n" for code in range(limits.MAX_CODES + 1))
     with pytest.raises(InputError, match=r"column 'a' is over the limit of 20,000 distinct codes"):
         read_survey(saved(codes), "w", categorical="a")
-    monkeypatch.delattr(text_in, "_parse")
-    with pytest.raises(InputError, match="limit of 10,000,000 rows"):
-        read_table(saved(b"a,w\n" + b"1,1\n" * (limits.MAX_ROWS + 1)))
     with pytest.raises(InputError, match="limit of 5,000 columns"):
         read_table(saved(",".join(f"c{place}" for place in range(5_001)) + "\n"))
+    monkeypatch.delattr(text_in, "_as_utf8")
+    with pytest.raises(InputError, match="limit of 10,000,000 rows"):
+        read_table(saved(b"a,w\n" + b"1,1\n" * (limits.MAX_ROWS + 1_000)))
+    with pytest.raises(InputError, match="limit of 5,000 columns"):
+        read_table(saved(("1;" * 6_000 + "\n") * 3))
 
 
 def test_formulas_stay_text_and_negative_codes_stay_numbers(tmp_path):

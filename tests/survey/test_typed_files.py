@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
+import raysynth as rs
 from raysynth.errors import InputError
 from raysynth.survey.files import check_output, release_ending, write_table
 from raysynth.survey.formats import SYNTHETIC_MARK
@@ -104,6 +105,17 @@ def test_labels_and_missing_codes_come_back(ending, labelled, release):
     assert columns["zone"].value_labels == {LONG: "The long one"}
     assert (columns["pay"].missing_range, columns["pay"].special) == ((-9, -1), ("-1",))
     assert columns["pay"].value_labels == {"-1": "Unknown"}
+
+
+def test_labels_survive_a_saved_model(labelled, tmp_path):
+    rs.Synthesizer("trees", seed=0).fit(labelled).save(tmp_path / "model")
+    loaded = rs.load(tmp_path / "model")
+    write_table([loaded.sample(200, seed=0)], tmp_path / "out.sav", loaded.model.schema)
+    rows, about = pyreadstat.read_sav(tmp_path / "out.sav", user_missing=True)
+    assert set(rows["zone"]) == {"007", LONG, "Z"}
+    assert about.column_names_to_labels["job"] == "Situación laboral"
+    assert about.variable_value_labels["job"] == {1: "Employed", 2: "Idle", 9: "Refused"}
+    assert about.missing_ranges == {"job": [{"lo": 9, "hi": 9}], "pay": [{"lo": -9, "hi": -1}]}
 
 
 def test_another_reader_sees_the_labels(labelled, release, haven):

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -78,16 +80,23 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
 
 def _count_lines(path: Path) -> int:
     """A pass that holds nothing, so that a file past the limits costs no memory."""
-    feeds = returns = size = 0
+    feeds = returns = size = width = 0
     with open_bytes(path, "r") as stream:
         while block := stream.read(BLOCK):
             octets = np.frombuffer(block, np.uint8)
             feeds += int(np.count_nonzero(octets == ord("\n")))
             returns += int(np.count_nonzero(octets == ord("\r")))
             size += len(block)
-            limits.check_size(max(feeds, returns) - HEAD_ROWS, 1, path)
+            width = width or _rough_width(block[:HEAD_BYTES])
+            limits.check_size(max(feeds, returns) - HEAD_ROWS, width, path)
             limits.check_limit(size, limits.MAX_TEXT_BYTES, "bytes of text", path)
     return max(feeds, returns)
+
+
+def _rough_width(head: bytes) -> int:
+    """The fields of a usual line, before the delimiter is known. It errs on the low side."""
+    lines = re.sub(rb'"[^"]*"', b"", head).splitlines()[:HEAD_ROWS] or [b""]
+    return int(np.median([max(map(line.count, DELIMITERS.encode())) for line in lines]))
 
 
 def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
@@ -112,30 +121,37 @@ def _headers(rows: list[list[str]]) -> list[str]:
     return names[:shared] + [""] * (width - shared)
 
 
-def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) -> list[Cells]:
+def _split(
+    data: bytes, delimiter: str, skipped: int, width: int, judge: Callable[[Any], str] | None = None
+) -> pa.Table:
+    """With a `judge` of ragged rows, in one thread, as only then do rows know their numbers."""
+    names = [str(place) for place in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(data if data.endswith(b"\n") else data + b"\n"),
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=skipped, block_size=BLOCK, use_threads=judge is None
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=judge
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
+        ),
+    )
+
+
+def _split_ragged(data: bytes, delimiter: str, skipped: int, width: int, path: Path) -> pa.Table:
+    """Rows of another width may be empty. The first that is not is named."""
     ragged = []
 
-    def judge(row: pyarrow.csv.InvalidRow) -> str:
+    def judge(row: Any) -> str:
         if not row.text.strip(f' \t"{delimiter}\x1a'):
             return "skip"
         ragged.append(row)
         return "error"
 
-    names = [str(place) for place in range(width)]
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data if data.endswith(b"\n") else data + b"\n"),
-            # Threads would leave a bad row without its number.
-            pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows=skipped, block_size=BLOCK, use_threads=False
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=judge
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-            ),
-        )
+        return _split(data, delimiter, skipped, width, judge)
     except pa.ArrowInvalid:
         if not ragged:
             raise
@@ -144,6 +160,13 @@ def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) ->
             f"has {width}. The file is cut short, a quote is missing or the row is a footnote; "
             f"or else {advice('delimiter or header_row')}"
         ) from None
+
+
+def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) -> list[Cells]:
+    try:
+        table = _split(data, delimiter, skipped, width)
+    except pa.ArrowInvalid:
+        table = _split_ragged(data, delimiter, skipped, width, path)
     last = table.column(width - 1)[-1].as_py() if len(table) else ""
     if "\n" in last and not data[-HEAD_BYTES:].rstrip().endswith(b'"'):
         raise InputError(f"{path}, data row {len(table)}: a quote is opened and never closed")

@@ -71,7 +71,8 @@ class _Spread:
         """Values that are popular for no reason that an amount has: not round, nor at an end."""
         steps, running = self.steps, np.append(0, np.cumsum(self.holders))
         first, last = np.searchsorted(steps, [steps - REACH, steps + REACH + 0.5])
-        around = (running[last] - running[first] - self.holders) / (2 * REACH)
+        places = np.minimum(REACH, steps - steps[0]) + np.minimum(REACH, steps[-1] - steps)
+        around = (running[last] - running[first] - self.holders) / places
         spike = self.holders - 1 > 2 * around + 2 * np.sqrt(around)
         gap = np.diff(steps) > 1
         beside_gap = (np.append(gap, False) | np.append(False, gap)) & (self.holders >= 8)
@@ -92,11 +93,9 @@ def judge_numbers(profile: Profile, households: np.ndarray | None) -> Verdict:
     if labelled.sum() > len(labelled) / 2:
         return "categorical", "most of its values have labels"
     values, places = np.unique(numbers[ordinary], return_inverse=True)
-    if len(values) < 3:
+    if len(values) < 3 or (len(values) <= FEW and np.isin(values, np.arange(-99, 100)).all()):
         return "categorical", "few values"
-    # Counting households costs a sort, and changes nothing where values are few and popular.
-    popular = len(values) <= SEVERAL and profile.cells.counts[ordinary].min() >= 100
-    holders = profile.holders(None if popular else households)
+    holders = profile.holders(households)
     return _judge(profile, _Spread(values, np.bincount(places, holders[ordinary])))
 
 

@@ -126,7 +126,7 @@ def find_household(keys: Iterable[Key]) -> tuple[dict[str, Verdict], list[str]]:
         for key in sure
         if key.serial
     }
-    verdicts[chosen] = "household", f"small groups, with {' and '.join(signs[chosen][1])}"
+    verdicts[chosen] = "household", f"small groups; {', '.join(signs[chosen][1])}"
     return verdicts, []
 
 

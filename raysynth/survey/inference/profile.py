@@ -46,7 +46,7 @@ class Profile:
     @cached_property
     def wordy(self) -> bool:
         """Whether many of its texts are phrases."""
-        return bool(self.cells.matches(r"\pL\S*\s+\S").sum() > self.distinct / 4)
+        return bool(self.cells.matches(r"[^\d\s]\S*\s+\S").sum() > self.distinct / 4)
 
     def holders(self, households: np.ndarray | None) -> np.ndarray:
         """Of each text: households, or rows where there is no household key."""
