@@ -160,7 +160,9 @@ class Synthesizer:
         return read_survey(table, schema=self.model.schema)
 
     def _read_given(self, table: Table, fill: Sequence[str]) -> Given:
-        variables = read_variables(table, self.model.schema)
+        variables = read_variables(
+            table, self.model.schema, {e.name: e.labels for e in self.model.logic.encoders}
+        )
         if not variables or not len(next(iter(variables.values()))):
             raise InputError("the given answers have no rows, or no column that is modelled")
         fixed = {name: np.ones(len(variable), dtype=bool) for name, variable in variables.items()}

@@ -45,6 +45,7 @@ def run(arguments: Namespace) -> int:
 def run_with(arguments: Namespace, job_file: Path | None, changes: dict[str, Any]) -> int:
     from raysynth.study.job import read_job
     from raysynth.study.run import run_job
+    from raysynth.study.services import Addresses
 
     # A plain key is a setting of the model; a dotted one names a table of the job file.
     chosen = settings_from(arguments)
@@ -52,9 +53,8 @@ def run_with(arguments: Namespace, job_file: Path | None, changes: dict[str, Any
     plain = {"settings": {key: value for key, value in chosen.items() if key not in tables}}
     flags = _given(arguments, "model", "seed") | {"search": _given(arguments, "trials", "minutes")}
     job = read_job(job_file, changes, tables, plain, flags)
-    outcome = run_job(
-        job, arguments.out, arguments.overwrite, arguments.ray_address, arguments.tracking_uri, say
-    )
+    addresses = Addresses(arguments.ray_address, arguments.tracking_uri)
+    outcome = run_job(job, arguments.out, arguments.overwrite, addresses, say)
     print(outcome.evaluation.summary())
     print(f"Report: {outcome.folder['report.html']}")
     if outcome.registered is None:

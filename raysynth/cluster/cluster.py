@@ -22,27 +22,26 @@ class Cluster:
     def __init__(self, settings: ClusterSettings, device: str, work: Path) -> None:
         self.resources = plan(settings, device)
         self.pool = MetricPool(self.resources.metric_actors)
-        # Ray Train would resume another run's checkpoint of the same name.
-        self.storage = f"{(settings.storage or str(work)).rstrip('/')}/{secrets.token_hex(8)}"
+        self.storage = (settings.storage or str(work)).rstrip("/")
         for name in ("ray.tune", "ray.train"):
             logging.getLogger(name).setLevel(logging.ERROR)
 
+    def trial(
+        self, survey: Survey, model: str, fixed: dict[str, Any], seed: int, settings: SearchSettings
+    ) -> Fit:
+        """What all trials share. The pool must hold this survey and its validation part."""
+        scoring = Scoring(self.pool, settings.objective, early=settings.scheduler == "asha")
+        return Fit(ray.put(survey), model, fixed, seed, self.resources.trial.cpus, scoring)
+
     def search(
         self,
-        survey: Survey,
-        model: str,
-        fixed: dict[str, Any],
-        seed: int,
+        fit: Fit,
         space: Mapping[str, list[Any] | Bounds],
         first: dict[str, Any] | None,
         settings: SearchSettings,
         observer: Observer,
     ) -> None:
-        """The pool must hold this survey and its validation part."""
-        crew = self.resources.trial
-        scoring = Scoring(self.pool, settings.objective, early=settings.scheduler == "asha")
-        fit = Fit(ray.put(survey), model, fixed, seed, crew.cpus, scoring)
-        search(fit, space, first, settings, crew, self.storage, observer)
+        search(fit, space, first, settings, self.resources.trial, self._storage(), observer)
 
     def fit(
         self,
@@ -54,4 +53,8 @@ class Cluster:
     ) -> Synthesizer:
         crew = self.resources.final
         fit = Fit(ray.put(survey), model, settings, seed, crew.cpus)
-        return fit_final(fit, crew, self.storage, on_report)
+        return fit_final(fit, crew, self._storage(), on_report)
+
+    def _storage(self) -> str:
+        """A new folder each time, or Ray Train would resume another fit's checkpoint."""
+        return f"{self.storage}/{secrets.token_hex(8)}"

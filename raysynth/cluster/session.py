@@ -66,7 +66,7 @@ def session(address: str | None, cpus: int | None, dashboard: bool) -> Iterator[
 
 
 def _private_home(folder: Path) -> dict[str, str]:
-    """Ray keeps its token in the home folder, and probes cloud providers unless this file is there."""
+    """Ray reads its token here, and probes cloud providers unless it finds this YAML file."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     (folder / ".ray").mkdir()
     (folder / ".ray" / "auth_token").write_text(secrets.token_hex(32))

@@ -12,6 +12,7 @@ from raysynth.survey.variable import count_households
 
 MAX_EXACT_VALUES = 128  # a column with this few values, such as age, gets a bin for each
 PIECES_PER_BIN = 6
+PIECE_HOUSEHOLDS = 60  # finer ranges would copy the sample's chance lumps
 
 
 class Piece(NamedTuple):
@@ -182,7 +183,9 @@ def _describe(
     found = [(value, value, weight, 0.5) for value, weight in _pairs(distinct, spikes)]
     heaps: list[float] = []
     if distinct.enough(rest, threshold):
-        parts = min(PIECES_PER_BIN, len(rest), max(1, distinct.holders[rest].sum() // threshold))
+        parts = min(
+            PIECES_PER_BIN, len(rest), max(1, distinct.holders[rest].sum() // PIECE_HOUSEHOLDS)
+        )
         cuts = np.linspace(0, len(rest), parts + 1).astype(int)
         for part in _merge_small(distinct, [rest[a:b] for a, b in pairwise(cuts)], threshold):
             values, weights = distinct.values[part], distinct.weights[part]
@@ -201,7 +204,7 @@ def _pairs(distinct: _Distinct, members: np.ndarray) -> np.ndarray:
 
 def _enclose(values: np.ndarray, taken: np.ndarray, step: float) -> tuple[float, float]:
     """Round ends just outside these values, short of zero and of every other value in `taken`."""
-    reach = max(step, (values[-1] - values[0]) / len(values))
+    reach = max(step, 4 * (values[-1] - values[0]) / len(values))
     first, last = np.searchsorted(taken, values[[0, -1]])
     floor = max(values[0] - reach, taken[first - 1]) if first else values[0] - reach
     ceiling = values[-1] + reach

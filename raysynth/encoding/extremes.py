@@ -1,5 +1,7 @@
 """Caps that hide the most extreme households and keep the weighted mean."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from raysynth.encoding.rounding import roundest_between
@@ -46,7 +48,7 @@ def cap_top(
 def _cap_below(descending: np.ndarray, common: np.ndarray, decimals: int) -> float:
     """The highest value from the first one down that is either common or held by nobody."""
     descending = descending[:SEARCHED_GAPS]
-    for value, below in zip(descending, descending[1:], strict=False):
+    for value, below in pairwise(descending):
         if value in common:
             return float(value)
         # Near the upper end, so that a wide gap costs little of the range.

@@ -9,7 +9,6 @@ from raysynth.release.rows import Rows
 
 RETRIES = 12
 TINY = np.float32(1e-20)  # keeps a state that the rules leave open from having no odds at all
-BINDING_SHARE = 0.9  # formulas that hold this often are kept at the cost of the row
 
 
 def draw_rows(
@@ -41,35 +40,25 @@ def draw_rows(
 def _draw_variable(
     rows: Rows, variable: int, weights: np.ndarray, calibrate: bool, rng: np.random.Generator
 ) -> list[tuple[str, np.ndarray]]:
+    """Write the variable in every row. Returns each cause of lost rows, with flags of them."""
     logic, encoder = rows.logic, rows.logic.encoders[variable]
+    choices = logic.count_open(rows.bars, variable)
     states = np.zeros(len(rows), dtype=np.int32)
-    computed, results, barred = _follow_formulas(rows, variable, states)
-    binding = _formula_share(rows, variable) >= BINDING_SHARE
-    if binding:  # a total beyond its cap takes the excess off its parts
-        rows.settle(variable, np.where(computed, results, np.nan), {})
-    lost = barred & binding
-    choices = np.where(computed, -1, logic.count_open(rows.bars, variable))
     forced = np.flatnonzero(choices == 1)
     states[forced] = logic.open_states(rows.bars, variable, forced).argmax(axis=0)
+    results, lost = _follow_formulas(rows, variable, states, forced)
 
-    is_free = (choices > 1) | (choices == 0)
+    is_free = (choices != 1) & np.isnan(results)
     free = np.flatnonzero(is_free)
     odds = np.empty((encoder.size, 0), dtype=np.float32)
     if len(free):
-        odds = rows.draft.probabilities(variable, free)
-        odds += TINY
-        if (choices[free] < encoder.size).any():
-            is_open = logic.open_states(rows.bars, variable, free)
-            if len(stuck := np.flatnonzero(choices[free] == 0)):
-                firmly_open = rows.firmly_open(free[stuck])
-                lost[free[stuck]] |= (dead := ~firmly_open.any(axis=0))
-                is_open[:, stuck] = firmly_open | dead
-            odds *= is_open
-        if calibrate and not binding and weights.any():
+        odds, dead = _open_odds(rows, variable, free, choices[free])
+        lost[dead] = True
+        if calibrate and not logic.binding(variable) and weights.any():
             settled = np.bincount(states, weights * ~is_free, encoder.size)
             rake(odds, weights[free], settled, np.array(encoder.shares))
         states[free] = draw_evenly(odds, rng)
-    numbers = np.where(computed, results, encoder.draw(states, rng))
+    numbers = np.where(np.isnan(results), encoder.draw(states, rng), results)
     rows.write(variable, states, numbers)
 
     rules = logic.rules_ending_at(variable)
@@ -85,25 +74,44 @@ def _draw_variable(
     return [(f"the learned rules on {encoder.name!r}", lost), *broken]
 
 
+def _open_odds(
+    rows: Rows, variable: int, free: np.ndarray, choices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The odds in these rows without the barred states, and the rows that firm rules leave none."""
+    odds, dead = rows.draft.probabilities(variable, free), np.empty(0, dtype=int)
+    odds += TINY
+    if (choices < len(odds)).any():
+        is_open = rows.logic.open_states(rows.bars, variable, free)
+        if len(stuck := np.flatnonzero(choices == 0)):
+            firmly_open = rows.firmly_open(free[stuck])
+            closed = ~firmly_open.any(axis=0)
+            is_open[:, stuck], dead = firmly_open | closed, free[stuck[closed]]
+        odds *= is_open
+    return odds, dead
+
+
 def _follow_formulas(
-    rows: Rows, variable: int, states: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Write the states of computed rows. Returns those rows, their results, and barred results."""
-    encoder, results = rows.logic.encoders[variable], rows.computed(variable)
+    rows: Rows, variable: int, states: np.ndarray, forced: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Write the states of computed rows. Returns their results, and flags of the rows lost.
+
+    Where a result is barred, the row is lost if the formula binds, and is drawn freely if not.
+    """
+    logic, encoder = rows.logic, rows.logic.encoders[variable]
+    results = rows.computed(variable)
     following = ~np.isnan(results)
-    computed = np.zeros(len(rows), dtype=bool)
-    if following.any() and encoder.bins:
-        results = encoder.nearest_allowed(results)
-        held = np.flatnonzero(~np.isnan(results))
-        found = encoder.state_of(results[held])
-        allowed = rows.logic.open_states(rows.bars, variable, held)[found, np.arange(len(held))]
-        doubt = np.flatnonzero(~allowed)
-        allowed[doubt] = rows.firmly_open(held[doubt])[found[doubt], np.arange(len(doubt))]
-        computed[held[allowed]] = True
-        states[held[allowed]] = found[allowed]
-    return computed, results, following & ~computed
-
-
-def _formula_share(rows: Rows, variable: int) -> float:
-    gate = rows.logic.encoders[variable - 1]
-    return sum(gate.shares[state] for state in rows.logic.formulas_by_state(variable))
+    if not (following.any() and encoder.bins):
+        return np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
+    results, unsettled = encoder.nearest_allowed(results), np.zeros(len(rows), dtype=bool)
+    if logic.binding(variable):
+        # The terms give way to a cap, and to a result that the rules fix at 0.
+        zeros = len(encoder.labels) + np.flatnonzero(~encoder.ranges.any(axis=0))
+        results[forced[following[forced] & np.isin(states[forced], zeros)]] = 0
+        unsettled = rows.settle(variable, results, {})
+    held = np.flatnonzero(~np.isnan(results))
+    found = encoder.state_of(results[held])
+    allowed = logic.open_states(rows.bars, variable, held)[found, np.arange(len(held))]
+    doubt = np.flatnonzero(~allowed)
+    allowed[doubt] = rows.firmly_open(held[doubt])[found[doubt], np.arange(len(doubt))]
+    states[held[allowed]], results[held[~allowed]] = found[allowed], np.nan
+    return results, unsettled | (following & np.isnan(results) & logic.binding(variable))

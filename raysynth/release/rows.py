@@ -1,5 +1,7 @@
 """Rows in the making: their answers so far, and what those bar and imply."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from raysynth.generators.base import Draft
@@ -61,32 +63,41 @@ class Rows:
             results[rows] = apply(formula, {term: self.numbers[term][rows] for term in formula})
         return results
 
-    def settle(self, variable: int, wanted: np.ndarray, fixed: dict[str, np.ndarray]) -> None:
-        """Make formulas give the `wanted` results (NaN: any), by moving their largest terms.
+    def settle(
+        self, variable: int, wanted: np.ndarray, fixed: Mapping[str, np.ndarray]
+    ) -> np.ndarray:
+        """Make formulas give the `wanted` results (NaN: any), and flag the rows where they can't.
 
-        Terms stay as they are in the rows that `fixed` flags.
+        The largest term that can take up the gap within its own range does so. Terms stay as they
+        are in the rows that `fixed` flags.
         """
         gaps = wanted - self.computed(variable)
         off = np.abs(gaps) > 0.51 * 10.0 ** -self.logic.encoders[variable].decimals
         for state, formula in self.logic.formulas_by_state(variable).items():
             rows = self._following(variable, state)
-            rows = rows[off[rows]]
-            sizes = np.nan_to_num([np.abs(self.numbers[term][rows]) for term in formula])
-            for size, term in zip(sizes, formula, strict=True):
-                size[fixed[term][rows] if term in fixed else False] = 0
-            for place, (term, coefficient) in enumerate(formula.items()):
-                moved = rows[(sizes.argmax(axis=0) == place) & (sizes[place] > 0)]
-                if len(moved):
-                    self._move(term, moved, gaps[moved] / coefficient, fixed)
-
-    def _move(
-        self, name: str, rows: np.ndarray, by: np.ndarray, fixed: dict[str, np.ndarray]
-    ) -> None:
-        variable, old = self.logic.index[name], self.numbers[name][rows]
-        new = self.logic.encoders[variable].nearest_allowed(old + by)
-        wanted = np.full(len(self), np.nan)
-        wanted[rows] = self.numbers[name][rows] = np.where(new * old > 0, new, old)
-        self.settle(variable, wanted, fixed)
+            if not len(rows := rows[off[rows]]):
+                continue
+            old = np.array([self.numbers[term][rows] for term in formula])
+            exact = old + gaps[rows] / np.array([*formula.values()])[:, None]
+            terms = [self.logic.index[term] for term in formula]
+            new = np.array(
+                [
+                    self.logic.encoders[t].nearest_allowed(x)
+                    for t, x in zip(terms, exact, strict=True)
+                ]
+            )
+            able = (new * old > 0) & np.isclose(new, exact, rtol=1e-3)
+            for flags, term in zip(able, formula, strict=True):
+                flags &= ~fixed[term][rows] if term in fixed else True
+            chosen = np.where(able, np.abs(old), -1).argmax(axis=0)
+            for place, term in enumerate(formula):
+                if (moved := able[place] & (chosen == place)).any():
+                    target = np.full(len(self), np.nan)
+                    target[rows[moved]] = self.numbers[term][rows[moved]] = new[place, moved]
+                    off[rows[moved]] = False
+                    if self.logic.binding(terms[place]):
+                        off |= self.settle(terms[place], target, fixed)
+        return off
 
     def _following(self, variable: int, state: int) -> np.ndarray:
         return np.flatnonzero(self.states[self.logic.encoders[variable - 1].name] == state)

@@ -77,7 +77,11 @@ def _rates(term: np.ndarray, target: np.ndarray, step: float) -> tuple[list[floa
         beside = matches(rate * (1 + 4 * RATE_WIDTH) * term, target, step, rate=True)
         gain = _beyond_chance(rate * term, target, step, rate=True) - 3 * beside.sum()
         # Two heaped amounts meet in simple ratios by themselves, but in few distinct values.
-        if gain < needed or len(np.unique(target[hit])) < MIN_MATCHES / 4 or rate in rates:
+        if (
+            gain < (needed if rates else MIN_MATCHES)
+            or len(np.unique(target[hit])) < MIN_MATCHES / 4
+            or rate in rates
+        ):
             break
         rates.append(rate)
         explained += int(hit.sum())

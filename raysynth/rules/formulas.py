@@ -18,7 +18,7 @@ Formulas = dict[str, list[Formula]]  # by result, in order of preference
 
 FREE = "free"  # the hidden variable's label where no formula holds; else the formula's index
 SEARCHED_ROWS = 5_000
-MIN_SHARE = 0.1
+MIN_SHARE = 0.03
 IDENTITY_SHARE = 0.8
 
 

@@ -18,7 +18,7 @@ from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 class EncodingSettings(Settings):
     min_households: int = Field(MIN_HOUSEHOLDS, ge=MIN_HOUSEHOLDS)
-    bins: int = Field(48, ge=2, le=512)
+    bins: int = Field(72, ge=2, le=512)
     learn_rules: bool = True
     no_rules_for: tuple[str, ...] = ()  # columns about which nothing is learned
     # An empty cell is a rule if independence would put this many households there.

@@ -11,6 +11,8 @@ from raysynth.rules.exclusions import WORD, pack
 from raysynth.rules.formulas import FREE, Formula, Formulas, gate_name
 from raysynth.rules.written import WrittenRule, parse_rule
 
+BINDING_SHARE = 0.9
+
 
 @dataclass
 class Logic:
@@ -43,6 +45,11 @@ class Logic:
             return {}
         labels = self.encoders[self.index[gate_name(name)]].labels
         return {i: self.formulas[name][int(x)] for i, x in enumerate(labels) if x not in (FREE, "")}
+
+    def binding(self, variable: int) -> bool:
+        """Whether the variable follows a formula so often that a row is lost rather than break it."""
+        shares = self.encoders[variable - 1].shares
+        return sum(shares[state] for state in self.formulas_by_state(variable)) >= BINDING_SHARE
 
     def no_bars(self, rows: int) -> np.ndarray:
         return np.zeros((self.exclusions.shape[1], rows), dtype=np.uint32)
@@ -77,7 +84,7 @@ class Logic:
         return flags == 0
 
     def firmly_open(self, earlier: np.ndarray) -> np.ndarray:
-        """Like `open_states` by firm bars alone, for the variable after these (variables by rows)."""
+        """`open_states` by firm bars alone, for the variable after these (variables by rows)."""
         variable, bars = len(earlier), self.no_bars(earlier.shape[1])
         words = slice(self.starts[variable] // WORD, (self.starts[variable + 1] - 1) // WORD + 1)
         barred = self.firm[:, words][earlier + self.starts[:variable, None]]

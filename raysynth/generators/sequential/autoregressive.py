@@ -26,7 +26,7 @@ class NetworkSettings(SequentialSettings):
     batch_size: int = Field(256, ge=2, le=65_536)
     width: int = Field(384, ge=1, le=16_384)
     learning_rate: float = Field(4e-3, gt=0)
-    dropout: float = Field(0.3, ge=0, lt=1)
+    dropout: float = Field(0.35, ge=0, lt=1)
     decay: float = Field(0.1, ge=0)
 
 

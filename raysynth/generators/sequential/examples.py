@@ -7,7 +7,7 @@ from raysynth.encoding.table import Table
 from raysynth.generators.base import ModelSettings
 from raysynth.generators.sequential.features import state_features
 from raysynth.rules.logic import Logic
-from raysynth.survey.survey import hold_out
+from raysynth.survey.design import hold_out
 
 MOST_HELD_ROWS = 6_000
 

@@ -7,16 +7,14 @@ from raysynth.encoding.encoder import Encoder
 from raysynth.generators.sequential.examples import SequentialSettings
 from raysynth.generators.sequential.features import normal_scores, spikes
 
+FINE_BINS = 40
 MAX_CELLS = 2_000_000  # leaves times states
 
 
 class TreeSettings(SequentialSettings):
     tree_inputs: int = Field(12, ge=1)
-    leaf_rows: int = Field(10, ge=5)
+    leaf_rows: int = Field(8, ge=5)
     trees: int = Field(8, ge=1, le=256)  # for a finely measured number; others get one
-    splitter: str = "random"
-    ct: int = 1
-    mf: float = 1.0
 
 
 def grow(
@@ -34,7 +32,7 @@ def grow(
     # Imported here, as drawing rows does without it.
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    count = settings.trees if len(encoder.bins) > 40 else settings.ct
+    count = settings.trees if len(encoder.bins) > FINE_BINS else 1
     kind, outcome = DecisionTreeClassifier, target
     if len(encoder.bins) > 2:
         # Squared error on the score sees the order of the bins, which impurity would not.
@@ -43,8 +41,7 @@ def grow(
         kind = DecisionTreeRegressor
         outcome = np.column_stack([normal_scores(encoder)[target], 2.0 * flags])
     model = kind(
-        splitter=settings.splitter if count > 1 else "best",
-        max_features=settings.mf if count > 1 else None,
+        splitter="random" if count > 1 else "best",
         min_samples_leaf=max(settings.leaf_rows, count * len(target) * encoder.size // MAX_CELLS),
         max_depth=24,
         random_state=np.random.RandomState(seed),
