@@ -72,5 +72,6 @@ class Metric:
     measures: Mapping[str, Measure]
     against: Literal["holdout", "train", "own"] = "holdout"
     pairwise: bool = False  # needs all distances, so large files are subsampled
+    most_rows: int | None = None  # a side, beyond which it is subsampled whatever the settings
     counts_rows: bool = False  # a weight of 2 is not the same to it as two rows
     extra: bool = False  # slow, and run only on request

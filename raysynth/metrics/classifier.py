@@ -139,5 +139,6 @@ METRIC = Metric(
         "pmse": Measure("pMSE"),
         "s_pmse": Measure("S_pMSE", 1.0),
     },
+    most_rows=MAX_ROWS,
     counts_rows=True,
 )

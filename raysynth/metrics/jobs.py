@@ -47,6 +47,8 @@ class Job:
     def case(self, reference: Reference, synthetic: Survey) -> Case:
         rng = np.random.default_rng([self.seed, self.repeat])
         real, peers = real_sides(self.metric, reference, self.seed if self.halved else None)
+        # Stand-ins estimate the same totals, whatever their own weights add up to.
+        peers = replace(peers, population=real.population)
         other = peers if self.stand_in else reference.encode(synthetic)
         real, other = real.thinned(self.rows[0], rng), other.thinned(self.rows[1], rng)
         return Case(real, other, reference, self.settings, rng, self.detailed)
@@ -74,13 +76,14 @@ class Plan:
         whole = Job(
             name, seed, settings, (len(real_sides(name, reference)[0]), size), detailed=True
         )
-        values = _subsamples(whole, reference) if metric.pairwise else (whole,)
+        values = _subsamples(whole, reference) if metric.pairwise or metric.most_rows else (whole,)
         halved = reference.holdout is None
         too_few = reference.train_rows.households.max() + 1 < MIN_HOUSEHOLDS_TO_HALVE
         if metric.against == "own" or (halved and too_few):
             return cls(values)
         real, peers = real_sides(name, reference, seed)
         most = settings.subsample_rows if metric.pairwise else 2 * settings.exact_rows
+        most = metric.most_rows or most
         rows = min(len(real), most), min(len(peers), size, most)
         matched = replace(whole, rows=rows, halved=halved, detailed=False)
         return cls(values, replace(matched, stand_in=True), matched)
@@ -95,7 +98,9 @@ class Plan:
 def _subsamples(whole: Job, reference: Reference) -> tuple[Job, ...]:
     settings, (real, synthetic) = whole.settings, whole.rows
     exact, few = settings.exact_rows, settings.subsample_rows
-    if METRICS[whole.metric].against == "own":
+    if most := METRICS[whole.metric].most_rows:
+        fits, rows = False, (min(real, most), min(synthetic, most))
+    elif METRICS[whole.metric].against == "own":
         # It streams distances to every real row: any of them may be the one that was copied.
         everyone = real + len(reference.holdout or ())
         fits, rows = everyone * synthetic <= 3 * exact**2, (real, min(synthetic, few))

@@ -30,20 +30,20 @@ def keys_and_targets(case: Case) -> tuple[list[int], list[int]]:
 
 
 def pick_analyses(train: Rows) -> list[Analysis]:
-    names = train.scheme.names
-    amounts = [names[index] for index in _most_varied(train) if index in train.scheme.numeric]
-    groups = [names[i] for i in _plain_facts(train, DOMAIN_VALUES) if i not in train.scheme.numeric]
+    names, numeric, varied = train.scheme.names, train.scheme.numeric, _most_varied(train)
+    amounts = [names[index] for index in varied if index in numeric]
+    facts = [index for index in _plain_facts(train, DOMAIN_VALUES) if index not in numeric]
+    groups = [names[index] for index in varied if index in facts[:5]]
     by = tuple(groups[:1])
     analyses = [Analysis(kind="mean", variable=name) for name in amounts[:6]]
+    analyses += [Analysis(kind="quantile", variable=name) for name in amounts[:2]]
     analyses += [Analysis(kind="share", variable=name) for name in groups[:3]]
-    for name in amounts[:1]:
+    if by:
+        analyses += [Analysis(kind="mean", variable=name, by=by) for name in amounts[:2]]
+        predictors = tuple(groups[:2])
         analyses += [
-            Analysis(kind="total", variable=name),
-            Analysis(kind="quantile", variable=name),
+            Analysis(kind="linear", variable=y, predictors=predictors) for y in amounts[1:2]
         ]
-        if by:
-            analyses.append(Analysis(kind="mean", variable=name, by=by))
-            analyses.append(Analysis(kind="linear", variable=name, predictors=tuple(groups[:2])))
     if not amounts:
         analyses += [Analysis(kind="share", variable=name, by=by) for name in groups[1:2]]
     return analyses

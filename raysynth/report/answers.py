@@ -34,8 +34,11 @@ def decision(findings: Findings) -> tuple[Tone, str]:
     rest = f"; {unchecked} could not be checked." if unchecked else "."
     if missed:
         return "bad", f"The file misses {missed} of {len(statuses)} thresholds{rest}"
-    tone: Tone = "unknown" if unchecked else "good"
-    return tone, f"The file meets {statuses.count('met')} of {len(statuses)} thresholds{rest}"
+    # The default ones say nothing of quality, so meeting them earns no colour.
+    only_defaults = {check.score for check in findings.checks} == DEFAULTS.keys()
+    tone: Tone = "unknown" if unchecked or only_defaults else "good"
+    kind = "thresholds on copying" if only_defaults else "thresholds"
+    return tone, f"The file meets {statuses.count('met')} of {len(statuses)} {kind}{rest}"
 
 
 def variables_by_surprise(findings: Findings) -> list[dict[str, Any]]:
@@ -110,9 +113,9 @@ def plausibility(findings: Findings) -> Answer:
     ]
     excess = score.value - score.yardstick
     if excess > MANY_IMPOSSIBLE:
-        return Answer(question, "bad", "No, many give impossible answers.", evidence)
+        return Answer(question, "bad", "No, many are impossible.", evidence)
     if excess > FEW_IMPOSSIBLE:
-        return Answer(question, "mixed", "Most are; some give impossible answers.", evidence)
+        return Answer(question, "mixed", "Most are, but not all.", evidence)
     return Answer(question, "good", "Yes, as far as pairs of answers show.", evidence)
 
 
@@ -149,7 +152,7 @@ def exposure(findings: Findings) -> Answer:
         return Answer(question, "unknown", "Not checked.", evidence)
     if unmade:
         return Answer(question, "unknown", "No copies beyond chance; checks remain.", evidence)
-    return Answer(question, "good", "These checks found no sign of it.", evidence)
+    return Answer(question, "good", "The checks found no sign.", evidence)
 
 
 def worst(findings: Findings, wording: Wording) -> list[str]:

@@ -16,6 +16,7 @@ def number(value: float | None, digits: int = 3) -> str:
         return NO_VALUE
     if abs(value) < 1e-12:
         return "0"
+    digits += 0.9 < abs(value) < 1  # similarities differ in their last places
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.1e}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
@@ -84,7 +85,7 @@ class Wording:
             "mean": "Mean of {}",
             "total": "Total of {}",
             "share": "Shares of {}",
-            "quantile": f"Quantile {analysis['quantile']:g} of {{}}",
+            "quantile": f"Percentile {100 * analysis['quantile']:g} of {{}}",
             "linear": "Linear regression of {}",
             "logistic": "Logistic regression of {}",
         }[analysis["kind"]].format(subject)
