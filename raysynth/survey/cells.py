@@ -7,6 +7,7 @@ value is the same whichever format it came in.
 import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from numbers import Number
 
@@ -139,6 +140,8 @@ def spell(values: pd.Series) -> pa.Array:
 def spell_value(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if isinstance(value, Decimal):  # whose trailing zeros are the column's scale
+        return f"{value.normalize():f}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")
     return str(value)

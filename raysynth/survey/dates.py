@@ -17,7 +17,11 @@ from raysynth.survey.schema import Precision, advice
 
 ISO = "%Y-%m-%d"
 SECONDS = 86_400
-TIMES = ("", " %H:%M:%S", " %H:%M", "T%H:%M:%S", "T%H:%M", " %I:%M:%S %p", " %I:%M %p")
+TIMES = (
+    "",
+    *(f"{mark}%H:%M{seconds}" for mark in " T:" for seconds in (":%S", "")),
+    *(f" %I:%M{seconds} %p" for seconds in (":%S", "")),
+)
 EITHER_ORDER = r"^\d\d?[/-]\d\d?[/-]"
 # The shape of a spelling, and its format. Those of EITHER_ORDER are given day first.
 SPELLINGS = (
@@ -36,8 +40,12 @@ SPELLINGS = (
     (r"[A-Za-z]{3} \d\d?, \d{4}", "%b %d, %Y"),
     (r"[A-Za-z]{4,9} \d\d?, \d{4}", "%B %d, %Y"),
     (r"(19|20)\d\d[01]\d[0-3]\d", "%Y%m%d"),
+    (r"(19|20)\d\d-[01]\d", "%Y-%m"),
+    (r"[01]?\d/(19|20)\d\d", "%m/%Y"),
 )
-ANY_TIME = r"([ T]\d\d?:\d\d.*)?"
+FEW_MONTHS = 24  # so few are better kept as codes, and 2011-12 may be a school year
+YEARS_AHEAD = 10  # two-digit years that reach further into the future are of the last century
+ANY_TIME = r"([ T:]\d\d?:\d\d.*)?"
 ANY_DATE = f"^({'|'.join(shape for shape, _ in SPELLINGS)}){ANY_TIME}$"
 
 
@@ -52,16 +60,18 @@ def looks_like_dates(cells: Cells) -> bool:
     sample = Cells(cells.codes[:0], cells.texts.filter(cells.filled)[:200])
     if not sample.matches(ANY_DATE).any():
         return False
-    dates = max(_count(_parse(sample, order)) for order in ("day-first", "month-first"))
+    dates = max((_parse(sample, order) for order in ("day-first", "month-first")), key=_count)
+    if "%d" not in dates.format and len(sample.texts) <= FEW_MONTHS:
+        return False
     compact = not sample.words.any()  # eight-digit codes can pass for dates
-    return dates >= (0.97 if compact else 0.6) * len(sample.texts)
+    return _count(dates) >= (0.97 if compact else 0.6) * len(sample.texts)
 
 
 def proven_order(columns: Iterable[Cells]) -> str | None:
     """Whether day or month comes first, where these columns show it and agree."""
     orders = set()
     for cells in columns:
-        parts = pc.extract_regex(cells.texts, r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]")
+        parts = pc.extract_regex(cells.texts, r"^(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-]")
         first, second = (
             pc.struct_field(parts, name).drop_null().cast("int8").to_numpy()
             for name in ("first", "second")
@@ -135,14 +145,23 @@ def _parse(cells: Cells, order: str) -> Dates:
     texts = clock.to_numpy(zero_copy_only=False)
     days, read = np.full(len(texts), np.nan), {ISO: 0}
     for shape, spelling in SPELLINGS:
-        if order == "month-first" and spelling[:5] in ("%d/%m", "%d-%m"):
+        if order == "month-first" and spelling[:5] in ("%d/%m", "%d-%m", "%d.%m"):
             spelling = f"%m{spelling[2]}%d{spelling[5:]}"
         shaped = cells.matches(f"^{shape}{ANY_TIME}$")
         for time in TIMES:
             if (left := shaped & np.isnan(days)).any():
                 days[left] = _days(texts[left], spelling + time)
                 read[spelling + time] = int(np.isfinite(days[left]).sum())
-    return Dates(days, max(read, key=read.__getitem__))
+    usual = max(read, key=read.__getitem__)
+    return Dates(_into_the_past(days) if "%y" in usual else days, usual)
+
+
+def _into_the_past(days: np.ndarray) -> np.ndarray:
+    """strptime takes a birth in 55 for one in 2055."""
+    moments, now = pd.Series(to_moments(days)), pd.Timestamp.now()
+    if not moments.max() > now + pd.DateOffset(years=YEARS_AHEAD):
+        return days
+    return to_days(moments.mask(moments > now, moments - pd.DateOffset(years=100)).to_numpy())
 
 
 def _days(texts: np.ndarray, date_format: str) -> np.ndarray:

@@ -1,8 +1,11 @@
 """What was decided while reading, in a few sentences however wide the survey is."""
 
+from collections.abc import Mapping
+
+from raysynth.survey.cells import Cells
 from raysynth.survey.schema import MISSING_TAG, Kind, Schema
 from raysynth.survey.table import CellTable, listed
-from raysynth.survey.variable import MIN_HOUSEHOLDS
+from raysynth.survey.variable import MIN_HOUSEHOLDS, NUMBER, Variable
 
 ROLES: dict[Kind, str] = {
     "household": "Household key, which gets fresh values",
@@ -17,7 +20,9 @@ ROLES: dict[Kind, str] = {
 }
 
 
-def summarise(table: CellTable, schema: Schema, suggested: list[str]) -> list[str]:
+def summarise(
+    table: CellTable, schema: Schema, variables: Mapping[str, Variable], suggested: list[str]
+) -> list[str]:
     columns = schema.columns.items()
     coded = len(schema.names("categorical"))
     lists = {role: schema.names(kind) for kind, role in ROLES.items()} | {
@@ -27,10 +32,10 @@ def summarise(table: CellTable, schema: Schema, suggested: list[str]) -> list[st
         "Special codes among the numbers or dates of": [
             n for n, column in columns if column.special
         ],
-        "Stray cells that are no numbers, to be replaced like rare values": [
+        "Stray cells that are no numbers or dates, to be replaced like rare values": [
             f"{name} ({place})"
-            for name in schema.names("numeric")
-            if (place := _stray(table, name))
+            for name in schema.names("numeric", "date", "further_weight")
+            if (place := _stray(table.columns[name], variables[name]))
         ],
         "Possibly a household key; if so, name it with --household": suggested,
     }
@@ -42,9 +47,9 @@ def summarise(table: CellTable, schema: Schema, suggested: list[str]) -> list[st
     ]
 
 
-def _stray(table: CellTable, name: str) -> str | None:
-    cells = table.columns[name]
-    stray = (
-        cells.words & (cells.counts < MIN_HOUSEHOLDS) & ~cells.matches(f"^{MISSING_TAG.pattern}$")
-    )
+def _stray(cells: Cells, variable: Variable) -> str | None:
+    stray = cells.words & (cells.counts < MIN_HOUSEHOLDS)
+    if stray.any():
+        stray &= ~cells.matches(f"^{MISSING_TAG.pattern}$")
+        stray[cells.codes[variable.codes == NUMBER]] = False  # dates
     return cells.first_row(stray) if stray.any() else None

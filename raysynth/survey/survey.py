@@ -62,7 +62,7 @@ class Survey:
         if not self.schema.names(*MODELLED):
             raise InputError("no column is left to synthesise, besides weights and identifiers")
         self._hold(table, weights)
-        self.notes = summarise(table, self.schema, suggested)
+        self.notes = summarise(table, self.schema, self.variables, suggested)
 
     def _hold(self, table: CellTable, weights: np.ndarray) -> None:
         self._table = table

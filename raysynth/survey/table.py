@@ -109,7 +109,8 @@ def _check_distinct(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             places = [str(place) for place, other in enumerate(names, 1) if other == name]
-            raise InputError(f"columns {listed(places)} are all named {name!r}; rename them")
+            # Where the header is lost, the name is a respondent's answer.
+            raise InputError(f"columns {listed(places)} have the same name; rename them")
 
 
 def _describe(header: object, series: pd.Series) -> dict[str, Any]:

@@ -34,6 +34,10 @@ COLUMNS = {
     "row number": ("identifier", lambda r: r.permutation(ROWS) + 1),
     "national number": ("identifier", lambda r: r.integers(10**10, 10**11, ROWS)),
     "token": ("identifier", lambda r: np.char.mod("P-%x", r.integers(0, 2**40, ROWS))),
+    "time of day": (
+        "categorical",
+        lambda r: [f"{m // 60}:{m % 60:02}" for m in r.integers(0, 900, ROWS)],
+    ),
     "comment": ("drop", lambda r: np.char.mod("lives at %d High St", r.integers(0, 4_000, ROWS))),
 }
 
@@ -155,3 +159,72 @@ def test_placeholder_dates_are_special_codes(rng, echo):
     survey = infer(rng, x=texts)
     assert survey.variables["x"].labels == ("1900-01-01", "unknown")
     assert echo(survey)["x"].tolist() == texts
+
+
+def test_replicates_may_be_negative(rng, echo):
+    w = np.round(rng.lognormal(4, 0.6, ROWS))
+    factors = rng.choice([-0.1, 0.3, 1, 1.7], (12, ROWS), p=[0.01, 0.33, 0.33, 0.33])
+    factors[::2] = np.abs(factors[::2])
+    survey = infer(rng, w=w, **{f"r{place}": w * one for place, one in enumerate(factors)})
+    assert list(echo(survey)) == ["sex", "w"]
+    np.testing.assert_allclose(survey.design.replicates, factors.T)
+
+
+@pytest.mark.parametrize("code", [-9, "NA"])
+def test_a_further_weight_keeps_its_codes_apart(code, rng):
+    w = np.round(rng.lognormal(4, 0.6, ROWS))
+    second = [code if row % 3 == 0 else 1.5 * one for row, one in enumerate(w)]
+    variable = infer(rng, w=w, z=second).variables["z"]
+    assert variable.labels == (str(code),)
+    np.testing.assert_array_equal(variable.numbers, np.resize([np.nan, 1.5, 1.5], ROWS))
+
+
+@pytest.mark.parametrize("filler", ["", "NA", "-9", "Not applicable"])
+def test_free_text_is_found_whatever_fills_its_blanks(filler, rng):
+    comments = [f"lives at {row} High St" if row % 20 == 0 else filler for row in range(ROWS)]
+    countries = [f"Land {row % 1_200}" if row % 20 == 0 else "Born here" for row in range(ROWS)]
+    columns = infer(rng, x=comments, y=countries).schema.columns
+    assert (columns["x"].kind, columns["y"].kind) == ("drop", "categorical")
+
+
+@pytest.mark.parametrize("share", [0.03, 0.5])
+def test_identifiers_that_some_rows_lack_are_no_amounts(share, rng):
+    lacking = rng.random(ROWS) < share
+    survey = infer(
+        rng,
+        spouse_id=np.where(lacking, -1, rng.permutation(ROWS) + 100_000),
+        x=np.where(lacking, -9, rng.integers(6 * 10**8, 7 * 10**8, ROWS)),
+        pay=np.where(lacking, -9, rng.lognormal(17, 1, ROWS).astype(int)),
+    )
+    assert survey.schema.names("drop") == ["spouse_id", "x"]
+    assert survey.schema.names("numeric") == ["pay"]
+
+
+def test_clusters_with_blanks_or_names_are_not_released(rng, echo):
+    places = np.arange(ROWS) // 20
+    survey = infer(
+        rng,
+        psu=np.where(places < 20, np.nan, places),
+        cluster=np.char.mod("Village no %d", places),
+        ea_id=7 * places,
+    )
+    assert list(echo(survey)) == ["sex", "w"]
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%y", "%d%b%Y:%H:%M:%S", "%m.%d.%Y"])
+def test_births_are_read_in_their_own_year(spelling, rng):
+    born = pd.Timestamp("1940-01-01") + pd.to_timedelta(rng.integers(0, 28_000, 500), unit="D")
+    days = infer(rng, x=born.strftime(spelling)).variables["x"].numbers
+    assert pd.to_datetime(days, unit="D").year.tolist() == born.year.tolist()
+
+
+def test_months_are_dates_and_school_years_are_codes(rng, echo):
+    months = rng.choice(pd.date_range("1960", periods=700, freq="MS").strftime("%Y-%m"), ROWS)
+    survey = infer(rng, x=months, y=rng.choice(["2009-10", "2010-11", "2011-12"], ROWS))
+    assert survey.schema.names("date") == ["x"]
+    assert echo(survey)["x"].tolist() == months.tolist()
+
+
+def test_an_impossible_date_is_reported(rng):
+    survey = infer(rng, x=[f"{day}/02/2021" for day in range(10, 30)])
+    assert any("x (data row 20)" in note for note in survey.notes)

@@ -1,9 +1,11 @@
 import datetime
+import decimal
 import json
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
@@ -222,3 +224,53 @@ def test_a_failed_write_leaves_nothing(people, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_table(parts(), tmp_path / "out.csv", Survey(people, "w").schema)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_workbook_comes_back_in_its_cells_types(tmp_path, release):
+    rows = [
+        [0.5, True, datetime.datetime(2020, 1, 5), datetime.time(8, 30), "01", 2],
+        [1, False, datetime.datetime(2020, 1, 5), None, "1.10", 3],
+    ]
+    book = openpyxl.Workbook()
+    for row in [["half", "flag", "day", "start", "code", "w"], *rows]:
+        book.active.append(row)
+    book.save(tmp_path / "in.xlsx")
+    written = openpyxl.load_workbook(release(read_survey(tmp_path / "in.xlsx", "w"), ".xlsx"))
+    back = [list(row) for row in written.active.values][1:]
+    assert back == rows
+    assert back[0][1] is True
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_thirds_keep_their_digits(ending, release):
+    thirds = np.arange(1, 61) / 3
+    survey = Survey(pd.DataFrame({"x": thirds, "w": 1 / 3}), "w")
+    again = read_survey(release(survey, ending), "w")
+    tolerance = 1e-15 if ending == ".xlsx" else 0  # Excel's writers keep 16 digits
+    np.testing.assert_allclose(again.variables["x"].numbers, thirds, rtol=tolerance)
+    assert set(again.weights) == {1 / 3}
+
+
+@pytest.mark.parametrize("ending", [".sav", ".dta", ".xpt"])
+def test_empty_columns_keep_their_type(ending, release):
+    frame = pd.DataFrame({"text": "", "number": np.nan, "w": [1.0, 2.0] * 5})
+    columns = read_survey(release(Survey(frame, "w"), ending), "w").schema.columns
+    assert (columns["text"].dtype, columns["number"].dtype) == ("str", "Int64")
+
+
+def test_parquets_decimals_are_numbers_and_its_bytes_are_text(tmp_path, release):
+    shares = [decimal.Decimal("1.50"), decimal.Decimal("20.00")]
+    stored = pa.table({"share": shares, "town": ["Añelo".encode(), b"Lyon"], "w": [1, 2]})
+    pq.write_table(stored, tmp_path / "in.parquet")
+    back = pq.read_table(release(read_survey(tmp_path / "in.parquet", "w"), ".parquet"))
+    assert back.to_pydict() == {"share": [1.5, 20], "town": ["Añelo", "Lyon"], "w": [1, 2]}
+
+
+def test_an_spss_file_that_misstates_its_encoding_names_the_setting(tmp_path):
+    path = tmp_path / "in.sav"
+    pyreadstat.write_sav(pd.DataFrame({"town": ["S?te", "Lyon"], "w": 1.0}), path)
+    path.write_bytes(path.read_bytes().replace(b"S?te", "Sète".encode("cp1252")))
+    with pytest.raises(InputError, match="set encoding"):
+        read_survey(path, "w")
+    survey = read_survey(path, "w", reading={"encoding": "cp1252"})
+    assert survey.variables["town"].labels == ("Lyon", "Sète")

@@ -13,6 +13,7 @@ from python_calamine import CalamineWorkbook
 
 from raysynth.errors import InputError
 from raysynth.survey.cells import UNTYPED, Cells, spell_value
+from raysynth.survey.dtypes import holds_text
 from raysynth.survey.formats import SYNTHETIC_MARK
 from raysynth.survey.formats.failures import reading_as
 from raysynth.survey.formats.header import HEAD_ROWS, count_named, find_header
@@ -39,7 +40,7 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
         notes = [f"Read the sheet {chosen!r}."] if len(book.sheet_names) > 1 else []
     header = find_header(head, reading, names, path)
     body = pd.DataFrame(rows[header + 1 :], columns=range(len(head[header])), dtype=object)
-    cells = [replace(Cells.from_series(series), dtype=UNTYPED) for _, series in body.items()]
+    cells = [_cells(series) for _, series in body.items()]
     return CellTable.from_sheet(head[header], cells, header).noting(*notes)
 
 
@@ -63,10 +64,18 @@ def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
                 _write_row(sheet, written, row, styles)
 
 
+def _cells(series: pd.Series) -> Cells:
+    """Sheets mix numbers and text freely, so those are typed as a text file's are."""
+    cells = Cells.from_series(series.mask(series == ""))
+    return replace(cells, dtype=UNTYPED) if holds_text(cells.dtype) else cells
+
+
 def _write_row(sheet: Any, row: int, values: Iterable[Any], styles: dict[type, Any]) -> None:
     for place, value in enumerate(values):
         if isinstance(value, float):
             sheet.write_number(row, place, value)
+        elif isinstance(value, bool):
+            sheet.write_boolean(row, place, value)
         elif type(value) in styles and getattr(value, "year", FIRST_YEAR + 1) > FIRST_YEAR:
             sheet.write_datetime(row, place, value, styles[type(value)])
         elif value is not None:

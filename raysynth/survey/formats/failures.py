@@ -8,7 +8,7 @@ from raysynth.errors import InputError
 
 
 @contextmanager
-def reading_as(what: str, path: Path) -> Iterator[None]:
+def reading_as(what: str, path: Path, or_else: str = "") -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError, PermissionError):
@@ -17,4 +17,4 @@ def reading_as(what: str, path: Path) -> Iterator[None]:
         message = (
             f"{path} could not be read as {what}: it is cut short, damaged or of another format"
         )
-        raise InputError(message) from None
+        raise InputError(message + or_else) from None

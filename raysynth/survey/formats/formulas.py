@@ -14,4 +14,6 @@ def guard(texts: pa.Array) -> pa.Array:
 
 
 def unguard(texts: pa.Array) -> pa.Array:
+    """Also takes off the ="..." with which exports keep a code's leading zeros."""
+    texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
     return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")

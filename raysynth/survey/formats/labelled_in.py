@@ -35,7 +35,7 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
     options: dict[str, Any] = {} if ending in (".por", ".xpt") else {"user_missing": True}
     if reading.encoding and ending != ".por":
         options["encoding"] = reading.encoding
-    with reading_as(what, path):
+    with reading_as(what, path, f"; if its text is the cause, {advice('encoding')}"):
         _, about = reader(path, metadataonly=True, **options)
         rows = about.number_rows
         if ending == ".xpt":  # which states no count of rows

@@ -49,9 +49,10 @@ class _Stored:
     @classmethod
     def of(cls, series: pd.Series, column: Column, package: _Package) -> "_Stored":
         values, codes = typed_values(series, column)
+        values = [float(value) if isinstance(value, bool) else value for value in values]
         types = {type(value) for value in values if value is not None and not is_tag(value)}
         blank_text = not types and column.dtype == "str" and column.kind == "categorical"
-        if str in types or (blank_text and any(values)):
+        if str in types or blank_text:
             return cls(column, ["" if v is None else spell_value(v) for v in values], codes, str)
         kind = types.pop() if types else float
         if package is STATA and kind is float and all(map(_fits_long, values)):

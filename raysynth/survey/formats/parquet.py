@@ -24,7 +24,9 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
     with reading_as("Parquet", path), pq.ParquetFile(path) as file:
         check_size(file.metadata.num_rows, file.metadata.num_columns, path)
         stored = file.read()
-        frame = stored.to_pandas()
+        # Older writers store text as bare bytes.
+        fields = [f.with_type(pa.string()) if f.type == pa.binary() else f for f in stored.schema]
+        frame = stored.cast(pa.schema(fields, stored.schema.metadata)).to_pandas()
         labels = json.loads((stored.schema.metadata or {}).get(LABELS_KEY, "{}"))
     frame = frame.reset_index(drop=not any(frame.index.names))
     for name, column in zip(stored.column_names, stored.columns, strict=True):

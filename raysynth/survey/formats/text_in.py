@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from bs4 import UnicodeDammit
 
@@ -29,6 +31,9 @@ from raysynth.survey.table import CellTable
 DELIMITERS = ",;\t|"
 BLOCK = 2**24
 HEAD_BYTES = 2**21
+MIN_SWALLOWED_WIDTH = 4  # in narrower files, an address of two lines can look like a row
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # our own message says more
 
 
 @dataclass(frozen=True)
@@ -171,4 +176,20 @@ def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) ->
     if "\n" in last and not data[-HEAD_BYTES:].rstrip().endswith(b'"'):
         raise InputError(f"{path}, data row {len(table)}: a quote is opened and never closed")
     columns = (column.combine_chunks() for column in table.columns)
-    return [Cells.from_texts(one.indices.to_numpy(), unguard(one.dictionary)) for one in columns]
+    cells = [Cells.from_texts(one.indices.to_numpy(), unguard(one.dictionary)) for one in columns]
+    if b'"' in data:
+        _check_quotes(cells, delimiter, path)
+    return cells
+
+
+def _check_quotes(columns: list[Cells], delimiter: str, path: Path) -> None:
+    """Two stray quotes in a column make one cell of the rows between them."""
+    if len(columns) < MIN_SWALLOWED_WIDTH:
+        return
+    for cells in columns:
+        breaks, marks = (pc.count_substring(cells.texts, x).to_numpy() for x in ("\n", delimiter))
+        if (swallowed := (breaks > 0) & (marks >= breaks * (len(columns) - 1))).any():
+            raise InputError(
+                f"{path}, {cells.first_row(swallowed)}: a quote is not closed, so that one cell "
+                "holds the rows below"
+            )

@@ -9,7 +9,7 @@ from raysynth.survey import dates, dtypes
 from raysynth.survey.cells import EXACT_INTEGERS, Cells
 from raysynth.survey.schema import MISSING_TAG, Column
 
-Value = float | str | datetime.date | datetime.time | None
+Value = bool | float | str | datetime.date | datetime.time | None
 
 
 def typed_values(series: pd.Series, column: Column) -> tuple[list[Value], np.ndarray]:
@@ -24,7 +24,7 @@ def typed_values(series: pd.Series, column: Column) -> tuple[list[Value], np.nda
     elif column.dtype == "object[time]":
         values = [datetime.time.fromisoformat(str(text)) if text else None for text in values]
     elif dtypes.family(column.dtype) == "b" or column.dtype == "object[boolean]":
-        values = [None if text is None else float(text == "True") for text in values]
+        values = [None if text is None else text == "True" for text in values]
     elif _holds_numbers(column):
         exact = np.abs(cells.numbers) <= (
             EXACT_INTEGERS if column.kind == "categorical" else np.inf

@@ -7,14 +7,14 @@ import numpy as np
 
 from raysynth.errors import InputError
 from raysynth.survey import dates
-from raysynth.survey.cells import UNTYPED, parse_codes, spell_numbers
+from raysynth.survey.cells import UNTYPED, Cells, parse_codes, spell_numbers
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import MAX_WORDS, Profile
 from raysynth.survey.inference.special import find_special, stated_missing
 from raysynth.survey.schema import Column, Kind
 from raysynth.survey.variable import MIN_HOUSEHOLDS
 
-INTEGER = r"^(0|-?[1-9]\d{0,14})$"  # as it would be written again
+LONGEST_CODE = 1e15  # spreadsheets keep 15 digits
 AMOUNTS: tuple[Kind, ...] = ("numeric", "weight", "further_weight", "replicate_weight")
 PLACEHOLDER_YEARS = (1800, 2200)  # dates outside stand for "unknown" or "not yet"
 PLACEHOLDER_DATES = ("1899-12-30", "1899-12-31", "1900-01-01")
@@ -31,6 +31,8 @@ def describe(
         _check_numbers(profile)
     if column.kind == "numeric":
         found |= _number_details(profile, "special" in stated, households)
+    elif column.kind == "further_weight":
+        found["special"] = _weight_codes(profile)
     elif column.kind == "date":
         found |= _date_details(profile, "special" in stated, households, order)
     return column.model_copy(update=found)
@@ -41,11 +43,29 @@ def _dtype(profile: Profile) -> str:
     if cells.dtype != UNTYPED:
         return cells.dtype
     if profile.known.kind not in AMOUNTS:
-        return "Int64" if profile.distinct and cells.matches(INTEGER)[cells.filled].all() else "str"
+        return _code_dtype(cells)
     # A stray word is never released, so the type must not show that there was one.
     if (cells.counts[cells.words] >= MIN_HOUSEHOLDS).any():
         return "str"
     return "float64" if (cells.numbers % 1 > 0).any() else "Int64"
+
+
+def _code_dtype(cells: Cells) -> str:
+    """Codes are given back as numbers only where that leaves each as it was written."""
+    if cells.words.any():
+        return "str"
+    texts, numbers = cells.texts.filter(cells.filled), cells.numbers[cells.filled]
+    if (np.abs(numbers) >= LONGEST_CODE).any() or not spell_numbers(numbers).equals(texts):
+        return "str"
+    return "Int64" if len(numbers) and not (numbers % 1).any() else "float64"
+
+
+def _weight_codes(profile: Profile) -> tuple[str, ...]:
+    """A weight of 99 is a weight, so only stated and negative codes are looked for."""
+    numbers = profile.cells.numbers
+    special = stated_missing(profile) | (find_special(profile) & (numbers < 0))
+    found = spell_numbers(np.unique(numbers[special])).to_pylist()
+    return tuple(dict.fromkeys([*profile.known.special, *found]))
 
 
 def _check_numbers(profile: Profile) -> None:

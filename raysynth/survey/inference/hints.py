@@ -3,7 +3,10 @@
 import re
 from unicodedata import normalize
 
-IDENTIFIER = r"\b(id|uuid|serial(no)?|seqn|folio|ident\w*|(case|resp|pers|person|row)id|pid|pidp)\b"
+IDENTIFIER = (
+    r"\b(id|uuid|serial(no)?|seqn|folio|ident\w*|pidp?"
+    r"|(case|resp|respondent|pers|person|row|record|interview) ?(id|no|nr|num|number))\b"
+)
 _KEY = r"(id|ident\w*|no|nr|nro|num|number|numero|key|code|cod|serial|unique|of|de|del|du)"
 _HOME = r"(hh|hhld|hhold|household|hogar|menage|men|haushalts?|domicilio|dwelling|vivienda|h)"
 # The whole name, as hh_id is a key and hh_assets is not.
@@ -11,7 +14,7 @@ HOUSEHOLD = rf"^(({_KEY} ?)*{_HOME}( ?{_KEY})*(?<!^h)(?<!^men)|hidp|folio|serial
 STRATUM = r"\b(e|sub|pseudo|var)?strat(um|a|e|o|id)?\b|\b(sdmvstra|varstr|vestr)\b"
 CLUSTER = (
     r"(psu|upm)\b|\b(upa|cluster(id)?|conglom\w*|grappe|varunit)\b"
-    r"|primary sampling|unidad primaria"
+    r"|primary sampling|unidad primaria|enumeration area|^ea( ?(id|no|code))?$"
 )
 WEIGHT = r"weight|wgh?t|wt\b|\bwt|\bpond|\bpeso\b|\bf?exp[a-z]?\b|\bfactor|gewicht|poids"
 REPLICATE = (

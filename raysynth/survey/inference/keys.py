@@ -1,7 +1,7 @@
 """Identifiers of persons, households and clusters."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ HOUSEHOLD_SIZES = (1.05, 10.0)  # on average
 USUAL_SIZE = 6  # few countries' households average more
 LARGEST_HOUSEHOLD = 60
 LARGEST_CLUSTERS = 200  # on average
+TIME_OF_DAY = r"^[0-2]?\d:[0-5]\d"
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,20 @@ class Key:
         cells = self.profile.cells
         return bool(cells.matches(r"^\d+(\.0+)?$")[cells.filled].all())
 
+    @property
+    def codes(self) -> bool:
+        """Whether it has no fractions, which only a measure would have."""
+        return not (self.profile.holds_numbers and (self.profile.cells.numbers % 1 > 0).any())
+
     @cached_property
     def possible(self) -> bool:
         """Nearly always filled, and with integers or tokens such as A-0173."""
         profile = self.profile
         if profile.rows < 0.95 * len(self.weights) or len(profile.known.value_labels) > 5:
             return False
-        return self.integers or not (profile.holds_numbers or profile.wordy)
+        if self.integers or profile.holds_numbers or profile.wordy:
+            return self.integers
+        return bool(profile.cells.matches(TIME_OF_DAY).mean() < 0.5)
 
     @cached_property
     def issued(self) -> bool:
@@ -138,10 +146,12 @@ def judge_key(key: Key) -> Verdict | None:
     enough = profile.distinct >= ENOUGH
     if key.mean_size < HOUSEHOLD_SIZES[0] and key.possible and (named or (enough and key.serial)):
         return "identifier", "a value for each row, " + ("and its name" if named else "in series")
-    if profile.hints(hints.CLUSTER, in_label=enough) and key.possible and _design_name(profile):
+    if _named_cluster(key):
         return "cluster", "its name"
-    if profile.hints(hints.STRATUM) and (key.integers or not profile.holds_numbers):
+    if profile.hints(hints.STRATUM) and key.codes:
         return "stratum", "its name"
+    if enough and _identifies_some(key, named):
+        return "drop", "identifiers that only some rows have"
     if profile.distinct < BEYOND_AGES or key.mean_size > LARGEST_CLUSTERS or not key.possible:
         return None
     if key.mean_size <= HOUSEHOLD_SIZES[1] and named:
@@ -151,6 +161,22 @@ def judge_key(key: Key) -> Verdict | None:
     return None
 
 
-def _design_name(profile: Profile) -> bool:
-    """A "cluster" of few values is an analyst's result, while a PSU may be 1 or 2 per stratum."""
-    return profile.distinct >= ENOUGH or not profile.hints(r"\bcluster")
+def _named_cluster(key: Key) -> bool:
+    profile = key.profile
+    if profile.distinct < ENOUGH:
+        # A "cluster" of few values is an analyst's result, while a PSU may be 1 or 2 per stratum.
+        named = profile.hints(hints.CLUSTER, in_label=False)
+        return named and key.possible and not profile.hints(r"\bcluster|^ea")
+    return profile.hints(hints.CLUSTER, in_label=key.possible) and key.codes
+
+
+def _identifies_some(key: Key, named: bool) -> bool:
+    """Numbers such as a spouse's identifier or a telephone's, which would pass for amounts."""
+    profile, cells = key.profile, key.profile.cells
+    if not profile.holds_numbers or profile.variety < (0.3 if named else 0.95):
+        return False
+    rows = np.flatnonzero(profile.answers[cells.codes])
+    if key.possible and len(rows) >= 0.95 * len(key.weights):
+        return False
+    some = Key(replace(profile, cells=cells.take(rows)), key.weights[rows])
+    return some.integers and (named or some.issued)

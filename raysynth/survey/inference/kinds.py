@@ -44,9 +44,9 @@ def judge(profile: Profile, weights: np.ndarray, households: np.ndarray | None) 
 
 
 def _free_text(profile: Profile) -> bool:
-    if profile.distinct < MIN_PHRASES or len(profile.known.value_labels) > profile.distinct / 2:
+    phrases, variety = profile.answers.sum(), profile.variety
+    if phrases < MIN_PHRASES or len(profile.known.value_labels) > phrases / 2:
         return False
-    variety = profile.distinct / profile.rows
     return (variety > 0.3 or profile.distinct > MAX_CODES) if profile.wordy else variety > 0.7
 
 

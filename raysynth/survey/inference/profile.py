@@ -13,6 +13,7 @@ from raysynth.survey.variable import count_households
 
 Verdict = tuple[Kind, str]  # and its reason
 MAX_WORDS = 10  # codes such as "N" and "refused" in a column of numbers
+NO_ANSWER = r"(?i)^(-\d+|0|9+[6-9]|[-.?]+|\.[a-z]|n[./]?a\.?|nan|null|none|no|not applicable)$"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class Profile:
     def rows(self) -> int:
         """That are not blank."""
         return int(self.cells.counts[self.cells.filled].sum())
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        """Which texts are neither blank nor what files put in a blank's place, as -9 and NA."""
+        return self.cells.filled & ~self.cells.matches(NO_ANSWER)
+
+    @property
+    def variety(self) -> float:
+        """Distinct answers for each row that has one."""
+        return float(self.answers.sum() / max(1, self.cells.counts[self.answers].sum()))
 
     @cached_property
     def holds_numbers(self) -> bool:

@@ -12,6 +12,7 @@ from raysynth.survey.inference.profile import Profile, Verdict
 SAMPLE_ROWS = 5_000
 MIN_REPLICATES = 8
 MIN_ROWS = 20  # to trust a correlation
+MAX_NEGATIVE = 5  # codes such as -9 in a further weight; replicates may have any negative values
 
 
 def find_weights(profiles: Iterable[Profile], weights: np.ndarray) -> dict[str, Verdict]:
@@ -21,11 +22,11 @@ def find_weights(profiles: Iterable[Profile], weights: np.ndarray) -> dict[str, 
     series = defaultdict(list)
     for profile in profiles:
         cells = profile.cells
-        if profile.distinct < 2 or cells.words.any() or (cells.numbers < 0).any():
+        if profile.distinct < 2 or not profile.holds_numbers:
             continue
         values = np.nan_to_num(cells.numbers[cells.codes[rows]])
         series[re.sub(r"\d+", "", profile.name)].append((profile, values))
-        if _is_further(profile, values, main):
+        if (cells.numbers < 0).sum() <= MAX_NEGATIVE and _is_further(profile, values, main):
             verdicts[profile.name] = "further_weight", "rises and falls with the main weight"
     distances = {}
     for stem, members in series.items():
