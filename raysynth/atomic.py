@@ -34,3 +34,9 @@ def staged(path: Path, overwrite: bool = False) -> Iterator[Path]:
         draft.replace(path)
     finally:
         shutil.rmtree(stage)
+
+
+def write_text(path: Path, text: str, overwrite: bool = False, private: bool = False) -> None:
+    with staged(path, overwrite) as draft:
+        draft.touch(mode=0o600 if private else 0o666)
+        draft.write_text(text, "utf-8")

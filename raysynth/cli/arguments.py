@@ -11,6 +11,7 @@ from raysynth.errors import InputError
 if TYPE_CHECKING:
     from raysynth.survey.survey import Survey
 
+MISSED_THRESHOLD = 3  # the exit status
 COLUMN_LISTS = {
     "household": "the household key; splits and rarity go by it",
     "numeric": "amounts and counts",

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from raysynth.cli.arguments import add_output_arguments
-from raysynth.cli.run import add_job_arguments, run_with
+from raysynth.cli.jobs import add_job_arguments, job_from
+from raysynth.cli.run import carry_out
 
 TRIALS = 4
 
@@ -18,4 +19,5 @@ def run(arguments: Namespace) -> int:
     from raysynth.survey.simulated import write_simulated
 
     data = write_simulated(arguments.out / "simulated-survey.csv", arguments.overwrite)
-    return run_with(arguments, None, {"name": "demo", "data": data, "search": {"trials": TRIALS}})
+    job = job_from(arguments, {"name": "demo", "data": data, "search": {"trials": TRIALS}})
+    return carry_out(job, arguments)

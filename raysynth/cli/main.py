@@ -19,6 +19,7 @@ VERBS = {
     "sample": "draw synthetic rows from a model",
     "rules": "list the rules that a model learned",
     "evaluate": "score a synthetic file from any tool",
+    "compare": "tune several generators on one split, and score them alike",
     "ui": "open the tracked runs in MLflow",
 }
 

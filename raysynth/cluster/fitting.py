@@ -1,6 +1,7 @@
 """One fit inside a Ray worker, for a trial or the final model, with its reports."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,9 @@ from raysynth.generators.training import State
 from raysynth.metrics.objective import Objective
 from raysynth.synthesizer import Progress, Synthesizer
 
-# A report has `epoch`, `epochs`, the new points of the loss `curve` and of the `scores`, and at
-# the end `finished` or `failed`. With a score from before the end it has `rung` and `objective`.
+# A report has `epoch`, `epochs`, `cpu_seconds`, the new points of the loss `curve` and of the
+# `scores`, and at the end `finished` or `failed`. With a score from before the end it has `rung`
+# and `objective`.
 Report = dict[str, Any]
 Send = Callable[[Report, State | None, Synthesizer | None], None]
 
@@ -44,7 +46,7 @@ class Fit:
     def run(self, send: Send, team: Team, state: State | None = None) -> None:
         """Every worker of a team sends equally many reports; those of the first one count."""
         torch.set_num_threads(self.threads)
-        reporter = _Reporter(self, send, self.scoring if team.rank == 0 else None)
+        reporter = _Reporter(self, send, team)
         try:
             synthesizer = Synthesizer(self.model, seed=self.seed, **self.settings)
             synthesizer.fit(ray.get(self.survey), reporter.after_epoch, state=state, team=team)
@@ -59,8 +61,10 @@ class Fit:
 
 
 class _Reporter:
-    def __init__(self, fit: Fit, send: Send, scoring: Scoring | None) -> None:
-        self.seed, self.send, self.scoring = fit.seed, send, scoring
+    def __init__(self, fit: Fit, send: Send, team: Team) -> None:
+        self.seed, self.send, self.workers = fit.seed, send, team.size
+        self.scoring = None if team.rank else fit.scoring
+        self.start = time.process_time()
         self.done, self.total = 0, 1
         self.curve: list[tuple[int, dict[str, float]]] = []
         self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []
@@ -84,6 +88,7 @@ class _Reporter:
 
     def report(self, wait: bool = False) -> Report:
         report: Report = {"epoch": self.done, "epochs": self.total, "scores": []}
+        report["cpu_seconds"] = (time.process_time() - self.start) * self.workers
         while self.pending and (wait or ray.wait([self.pending[0][2]], timeout=0)[0]):
             rung, epoch, future = self.pending.pop(0)
             try:

@@ -36,7 +36,7 @@ class MetricPool:
 
     def __init__(self, size: int) -> None:
         scorer = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Scorer)
-        self.actors = [scorer.remote() for _ in range(size)]
+        self.actors: list[Any] = [scorer.remote() for _ in range(size)]
 
     def hold(self, reference: Reference) -> None:
         stored = ray.put(reference)
@@ -49,6 +49,5 @@ class MetricPool:
 
     def map(self, tasks: Sequence[Task], synthetic: Survey) -> list[Any]:
         handle = [ray.put(synthetic)]
-        return list(
-            ActorPool(self.actors).map(lambda actor, task: actor.run.remote(task, handle), tasks)
-        )
+        pool = ActorPool(self.actors)
+        return list(pool.map(lambda actor, task: actor.run.remote(task, handle), list(tasks)))

@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from raysynth.errors import InputError
@@ -43,7 +44,7 @@ def session(address: str | None, cpus: int | None, dashboard: bool) -> Iterator[
         stack.enter_context(patch.dict(os.environ, EVERYWHERE | ({} if address else LOCAL)))
         import ray
 
-        quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address:
             stack.callback(ray.shutdown)
             try:

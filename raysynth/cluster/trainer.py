@@ -62,7 +62,7 @@ def build_trainer(
         run_config=RunConfig(
             name=name,
             storage_path=storage,
-            callbacks=[callback],
+            callbacks=[callback],  # type: ignore[list-item]  # Ray annotates Train V1
             checkpoint_config=CheckpointConfig(num_to_keep=1),
             failure_config=FailureConfig(max_failures=2),
         ),
@@ -86,6 +86,7 @@ def fit_final(
         finally:
             reports.put(None)
     relayed.result()
+    assert result.metrics and result.checkpoint
     if "failed" in result.metrics:
         raise RaysynthError(f"the final fit failed: {result.metrics['failed']}")
     with result.checkpoint.as_directory() as folder:

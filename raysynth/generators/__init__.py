@@ -16,6 +16,10 @@ GENERATORS = {
     "autoregressive": "sequential.autoregressive.Autoregressive",
     "trees": "sequential.trees.Trees",
     "wgan-gp": "adversarial.wgan_gp.WganGp",
+    "wgan-cp": "adversarial.wgan_cp.WganCp",
+    "wgan-qt": "adversarial.wgan_qt.WganQt",
+    "gan": "adversarial.gan.Gan",
+    "vae": "adversarial.vae.Vae",
 }
 
 

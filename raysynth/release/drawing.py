@@ -63,7 +63,7 @@ def _draw_variable(
 
     rules = logic.rules_ending_at(variable)
     for _ in range(RETRIES if rules else 0):
-        again = np.flatnonzero(rows.breaking(rules).any(axis=0)[free])
+        again = np.flatnonzero(rows.breaking(rules)[:, free].any(axis=0))
         if not len(again):
             break
         # Another number of the same bin may do, so the state is made unlikely, not barred.
@@ -78,7 +78,7 @@ def _open_odds(
     rows: Rows, variable: int, free: np.ndarray, choices: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The odds in these rows without the barred states, and the rows that firm rules leave none."""
-    odds, dead = rows.draft.probabilities(variable, free), np.empty(0, dtype=int)
+    odds, dead = rows.odds(variable, free), np.empty(0, dtype=int)
     odds += TINY
     if (choices < len(odds)).any():
         is_open = rows.logic.open_states(rows.bars, variable, free)

@@ -73,8 +73,8 @@ def draw_given(rows: Rows, given: Given, rng: np.random.Generator) -> None:
         _write(rows, variable, draw(odds, rng), results, given, rng)
         rules = logic.rules_ending_at(variable)
         for rule in rules:
-            answers = {name: given.over(name, rows.variable(name)) for name in rule.columns}
-            log_weights -= 1_000 * rule.broken(answers)
+            columns = {name: given.over(name, rows.variable(name)) for name in rule.columns}
+            log_weights -= 1_000 * rule.broken(columns)
         rows.commit(variable)
 
         weights = log_weights.reshape(count, -1)
@@ -90,7 +90,7 @@ def draw_given(rows: Rows, given: Given, rng: np.random.Generator) -> None:
 def _odds(rows: Rows, variable: int) -> tuple[np.ndarray, np.ndarray]:
     """The generator's odds under the rules, and the result of each row's formula."""
     encoder, everyone = rows.logic.encoders[variable], np.arange(len(rows))
-    odds = rows.draft.probabilities(variable, everyone)
+    odds = rows.odds(variable, everyone)
     odds = odds / odds.sum(axis=0) + TINY**0.5
     results = rows.computed(variable)
     if encoder.bins:

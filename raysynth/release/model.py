@@ -1,6 +1,7 @@
 """A fitted model, and its folder: versioned JSON beside safetensors. No rows, hashes or seed."""
 
 import json
+from collections.abc import Sized
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -74,13 +75,17 @@ class Model:
         moved = {name: one.moved for name, one in self.protections.items() if one.moved}
         if moved:
             most = sorted(moved, key=moved.__getitem__, reverse=True)[:LISTED_COLUMNS]
-            shares = ", ".join(f"{name} {moved[name]:.1%}" for name in most)
-            notes.append(f"Replaced rare answers in {len(moved)} columns. Weight moved: {shares}.")
+            shares = ", ".join(f"{name} {100 * moved[name]:.2g}%" for name in most)
+            notes.append(f"Replaced rare answers in {_columns(moved)}. Weight moved: {shares}.")
         if capped := [name for name, one in self.protections.items() if one.capped]:
-            notes.append(f"Capped the extremes of {len(capped)} numeric columns.")
+            notes.append(f"Capped the extremes of {_columns(capped)}.")
         if shifted := [name for name, one in self.protections.items() if not one.mean_kept]:
             notes.append(f"Capping moved the mean by over 1% in: {', '.join(shifted)}.")
         return notes
+
+
+def _columns(names: Sized) -> str:
+    return f"{len(names)} column{'s' * (len(names) > 1)}"
 
 
 def check_replaceable(path: Path, overwrite: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.generators.base import Draft
 from raysynth.rules.formulas import apply
 from raysynth.rules.logic import Logic
@@ -20,6 +21,13 @@ class Rows:
 
     def __len__(self) -> int:
         return self.bars.shape[1]
+
+    def odds(self, variable: int, rows: np.ndarray) -> np.ndarray:
+        """The generator's, as states by these rows. Weight classes follow the population."""
+        encoder = self.logic.encoders[variable]
+        if encoder.name == WEIGHT_CLASS:
+            return np.tile(np.array(encoder.shares, dtype=np.float32)[:, None], len(rows))
+        return self.draft.probabilities(variable, rows)
 
     def write(self, variable: int, states: np.ndarray, numbers: np.ndarray) -> None:
         encoder = self.logic.encoders[variable]

@@ -47,7 +47,7 @@ class Logic:
         return {i: self.formulas[name][int(x)] for i, x in enumerate(labels) if x not in (FREE, "")}
 
     def binding(self, variable: int) -> bool:
-        """Whether the variable follows a formula so often that a row is lost rather than break it."""
+        """Whether it follows a formula so often that a row is lost rather than break that."""
         shares = self.encoders[variable - 1].shares
         return sum(shares[state] for state in self.formulas_by_state(variable)) >= BINDING_SHARE
 

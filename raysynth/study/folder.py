@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from raysynth.atomic import check_free, staged
+from raysynth.atomic import check_free, write_text
 from raysynth.errors import InputError
 from raysynth.evaluation import Evaluation
 from raysynth.release.codebook import codebook
@@ -44,9 +44,7 @@ class Folder:
             check_free(path, self.overwrite)
             path.unlink(missing_ok=True)
         model.save(self["model"], self.overwrite)
-        with staged(self["job.toml"], self.overwrite) as draft:
-            draft.touch(mode=0o600)
-            draft.write_text(job, "utf-8")
+        write_text(self["job.toml"], job, self.overwrite, private=True)
 
     def write_scores(self, evaluation: Evaluation) -> None:
         evaluation.to_json(self["scores.json"])
@@ -54,5 +52,4 @@ class Folder:
 
     def write_release(self, model: Synthesizer, synthetic: pd.DataFrame) -> None:
         write_table([synthetic], self.synthetic, model.model.schema)
-        with staged(self["release/codebook.txt"]) as draft:
-            draft.write_text(codebook(model.model, synthetic.columns), "utf-8")
+        write_text(self["release/codebook.txt"], codebook(model.model, synthetic.columns))

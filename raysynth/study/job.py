@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import Field
@@ -18,11 +18,14 @@ from raysynth.settings import Settings
 from raysynth.survey.survey import Survey, read_survey
 from raysynth.synthesizer import random_seed
 
-PATHS = ("path", "schema")
+PATHS = {("data", "path"), ("data", "holdout"), ("data", "schema"), ("compare", "files")}
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)]
+Space = dict[str, list[Any] | Bounds]
 
 
 class DataSettings(Settings):
     path: Path
+    holdout: Path | None = None  # a file of other households, to test on in place of a split
     weight: str | None = None
     schema_file: Path | None = Field(None, alias="schema")  # pydantic has a `schema` of its own
     household: str | tuple[str, ...] = ()
@@ -31,7 +34,7 @@ class DataSettings(Settings):
     drop: str | tuple[str, ...] = ()
 
     def read(self) -> Survey:
-        return read_survey(**self.model_dump(by_alias=True))
+        return read_survey(**self.model_dump(by_alias=True, exclude={"holdout"}))
 
 
 class SplitSettings(Settings):
@@ -45,9 +48,25 @@ class ReleaseSettings(Settings):
     oversample: bool = False
 
 
+class Entry(Settings):
+    """A generator in a comparison."""
+
+    model: str
+    name: Name | None = None  # default: the model's
+    settings: dict[str, Any] = Field(default_factory=dict)
+    final: dict[str, Any] = Field(default_factory=dict)
+    space: Space = Field(default_factory=dict)
+
+
+class CompareSettings(Settings):
+    generators: tuple[Entry | str, ...] | None = None  # default: all but the baselines
+    files: dict[Name, Path] = Field(default_factory=dict)  # ready-made synthetic files
+    generations: int = Field(5, ge=1, le=1_000)
+
+
 class Job(Settings):
     format: Literal[1] = 1
-    name: str | None = Field(None, pattern=r"^\w[\w.-]*$")  # in MLflow; default: the data file's
+    name: Name | None = None  # in MLflow; default: the data file's
     model: str = DEFAULT
     seed: int = Field(default_factory=random_seed, ge=0, lt=2**63)
     data: DataSettings
@@ -58,6 +77,7 @@ class Job(Settings):
     cluster: ClusterSettings = ClusterSettings()
     release: ReleaseSettings = ReleaseSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    compare: CompareSettings = CompareSettings()
 
     @property
     def title(self) -> str:
@@ -67,7 +87,7 @@ class Job(Settings):
         merged = {key: value for one in (self.settings, *changes) for key, value in one.items()}
         return generator_class(self.model).Settings.parse(merged)
 
-    def space(self) -> dict[str, list[Any] | Bounds]:
+    def space(self) -> Space:
         """The generator's search space, less what the job fixes, with what the job adds."""
         space = {
             name: Bounds(low=values.low, high=values.high) if isinstance(values, Range) else values
@@ -93,7 +113,8 @@ class Job(Settings):
 
     def resolved(self, settings: ModelSettings) -> str:
         """The job as TOML with its search decided, so that running it gives the same file."""
-        job = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"final"})
+        decided = {"final", "compare"}
+        job = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=decided)
         job |= {"settings": settings.model_dump(mode="json", exclude_none=True)}
         note = "# Confidential: with the model, the seed shows which rows were redrawn.\n"
         return note + tomli_w.dumps(job | {"search": {"trials": 0}})
@@ -110,18 +131,18 @@ def read_job(path: Path | None, *changes: Mapping[str, Any]) -> Job:
         stored = _anchored(stored, path.parent)
     for change in changes:
         stored = _merged(stored, _anchored(change, Path()))
-    job = Job.parse(stored)
-    job.check()
-    return job
+    return Job.parse(stored)
 
 
 def _anchored(job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    data = job.get("data")
-    named = [
-        key for key in PATHS if isinstance(data, dict) and isinstance(data.get(key), str | Path)
-    ]
-    paths = {key: str((folder / Path(job["data"][key]).expanduser()).resolve()) for key in named}
-    return _merged(job, {"data": paths} if paths else {})
+    def walk(value: Any, *keys: str) -> Any:
+        if isinstance(value, Mapping):
+            return {key: walk(inner, *keys, key) for key, inner in value.items()}
+        if keys[:2] in PATHS and isinstance(value, str | Path):
+            return str((folder / Path(value).expanduser()).resolve())
+        return value
+
+    return dict(walk(job))
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,14 +19,16 @@ class Outcome:
 
 
 def run_job(job: Job, out: Path, overwrite: bool, addresses: Addresses, say: Say) -> Outcome:
+    job.check()
     folder = Folder(out, job.release.ending or release_ending(job.data.path), overwrite)
     folder.check()
-    parts = Parts.of(job.data.read(), job)
+    parts = Parts.of(job.data.read(), job, search=bool(job.space()))
+    parts.check(job)
     for note in parts.whole.notes:
         say(note)
 
     with services(job, addresses, out, f"{job.model} run") as (cluster, run):
-        model = tune_and_fit(job, parts, cluster, run, say)
+        model = tune_and_fit(job, parts, cluster, run, say).model
         folder.write_model(model, job.resolved(model.settings))
         synthetic = model.sample(
             job.release.rows or len(parts.whole),

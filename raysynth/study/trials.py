@@ -20,6 +20,7 @@ class Trial:
     run: "Run"
     status: str = "running"  # then finished, stopped, memorises or failed
     progress: float = 0.0
+    cpu_seconds: float = 0.0
     scores: dict[str, float] = field(default_factory=dict)
     reason: str = ""
 
@@ -41,6 +42,7 @@ class Trials:
         record = self.trials[trial]
         record.run.log_points([*report["curve"], *report["scores"]])
         record.progress = report["epoch"] / report["epochs"]
+        record.cpu_seconds = report["cpu_seconds"]
         for _, scores in report["scores"]:
             record.scores = scores
         if "failed" in report:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
@@ -33,30 +33,46 @@ class Parts:
     search: tuple[Survey, Survey] | None
 
     @classmethod
-    def of(cls, survey: Survey, job: Job) -> "Parts":
-        """Split the survey, and refuse whatever in the job does not fit it."""
-        job.model_settings(job.final).check(survey)
-        job.evaluation.check(survey)
+    def of(cls, survey: Survey, job: Job, search: bool) -> "Parts":
+        fitted, test = survey, None
+        if job.data.holdout:
+            test = survey.read_like(job.data.holdout)
+        elif job.split.test:
+            fitted, test = survey.split(job.split.test, job.seed)
+        search &= job.search.most_trials != 0
+        halves = fitted.split(job.split.validation, job.seed + 1) if search else None
+        return cls(survey, fitted, test, halves)
+
+    def check(self, job: Job) -> None:
+        """Refuse whatever in the job does not fit the survey."""
+        job.model_settings(job.final).check(self.whole)
+        job.evaluation.check(self.whole)
         if job.release.oversample and not generator_class(job.model).uses_weight_class:
             raise InputError(f"setting release.oversample: model {job.model!r} cannot keep it")
-        fitted, test = survey.split(job.split.test, job.seed) if job.split.test else (survey, None)
-        searching = job.search.most_trials != 0 and job.space()
-        search = fitted.split(job.split.validation, job.seed + 1) if searching else None
-        job.model_settings().check_size(search[0] if search else fitted)
-        return cls(survey, fitted, test, search)
+        job.model_settings().check_size(self.search[0] if self.search else self.fitted)
 
 
-def tune_and_fit(job: Job, parts: Parts, cluster: "Cluster", run: "Run", say: Say) -> Synthesizer:
-    point = _search(job, *parts.search, cluster, run, say) if parts.search else {}
+class Tuned(NamedTuple):
+    model: Synthesizer
+    costs: dict[str, float]  # CPU seconds of training, without Ray's start and the scoring
+
+
+def tune_and_fit(job: Job, parts: Parts, cluster: "Cluster", run: "Run", say: Say) -> Tuned:
+    point, costs = {}, {"search_cpu_seconds": 0.0}
+    if parts.search and job.space():
+        point, costs["search_cpu_seconds"] = _search(job, *parts.search, cluster, run, say)
     settings = job.model_settings(point, job.final).model_dump()
     run.log_settings({"model": job.model, **settings})
     with Bar("Final fit") as bar:
 
         def follow(report: dict[str, Any]) -> None:
             run.log_points(report["curve"])
+            costs["fit_cpu_seconds"] = report["cpu_seconds"]
             bar.show(report["epoch"] / report["epochs"])
 
-        return cluster.fit(parts.fitted, job.model, settings, job.seed, follow)
+        model = cluster.fit(parts.fitted, job.model, settings, job.seed, follow)
+    run.log_points([(0, costs)])
+    return Tuned(model, costs)
 
 
 def score(job: Job, parts: Parts, synthetic: pd.DataFrame, cluster: "Cluster") -> Evaluation:
@@ -67,8 +83,8 @@ def score(job: Job, parts: Parts, synthetic: pd.DataFrame, cluster: "Cluster") -
 
 def _search(
     job: Job, train: Survey, validation: Survey, cluster: "Cluster", run: "Run", say: Say
-) -> dict[str, Any]:
-    """The winner's point in the search space."""
+) -> tuple[dict[str, Any], float]:
+    """The winner's point in the search space, and the CPU seconds of all trials."""
     with Bar("Search") as bar:
         trials = Trials(job, run, bar)
         cluster.pool.hold(Reference(train, validation))
@@ -79,8 +95,9 @@ def _search(
         score = f", objective {trial.scores['objective']:.4f}" if trial.scores else ""
         reason = f" ({trial.reason})" if trial.status == "failed" else ""
         say(f"{trial.name}: {trial.status}{reason}{score}{', the winner' * (trial is winner)}")
+    seconds = sum(trial.cpu_seconds for trial in trials.trials.values())
     if winner is None:
         say("No trial was scored in the time given, so the default settings stand.")
-        return {}
+        return {}, seconds
     run.tag("winner", winner.name)
-    return winner.point
+    return winner.point, seconds

@@ -81,7 +81,7 @@ def draw_sample(population: pd.DataFrame, households: int = 3_000, seed: int = 0
     favour = REGION_OVERSAMPLING[np.searchsorted(REGIONS, heads["region"].to_numpy(str))]
     favour = favour * np.where(heads["tenure"] == "rented", 2.0, 1.0)
     chance = np.minimum(1.0, favour * households / favour.sum())
-    drawn = np.random.default_rng(seed).random(len(heads)) < chance
+    drawn = np.random.default_rng([seed, 1]).random(len(heads)) < chance
     weights = pd.DataFrame({HOUSEHOLD: heads[HOUSEHOLD], WEIGHT: np.round(1 / chance, 3)})
     return population.merge(weights[drawn], on=HOUSEHOLD)
 

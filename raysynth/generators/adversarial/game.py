@@ -1,7 +1,5 @@
 """The game of Algorithms 1 to 3: some steps of the critic, then one of the generator."""
 
-from abc import abstractmethod
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -14,9 +12,13 @@ from raysynth.generators.adversarial.noise import (
     NoiseLearner,
     NoiseSettings,
     Real,
+    Weighting,
 )
-from raysynth.generators.base import Range, Team
+from raysynth.generators.base import Range, SearchSpace, Team
 from raysynth.generators.neural.hardware import add_product_, product
+
+
+GUMBEL_OFFSETS = 2**20
 
 
 class GameSettings(NoiseSettings):
@@ -24,9 +26,12 @@ class GameSettings(NoiseSettings):
     critic_steps: int = Field(5, ge=1, le=1_000)
     critic_lasso: float = Field(0.0, ge=0)
     critic_ridge: float = Field(1e-6, ge=0)
+    # With Gumbel noise, the critic sees near one-hot draws of each softmax. 0: the softmax itself.
+    temperature: float = Field(0.0, ge=0)
+    straight: bool = False
 
 
-GAME_SPACE = {
+GAME_SPACE: SearchSpace = {
     **NOISE_SPACE,
     "critic_width": [128, 192, 256, 384],
     "critic_lasso": Range(1e-9, 1e-6),
@@ -37,6 +42,10 @@ GAME_SPACE = {
 class Game(NoiseLearner):
     settings: GameSettings
 
+    @property
+    def weighting(self) -> Weighting:
+        return "draws"
+
     def __init__(
         self, model: NoiseGenerator, table: Table, team: Team, rng: np.random.Generator
     ) -> None:
@@ -45,10 +54,44 @@ class Game(NoiseLearner):
         self.critic = self.other
         share = np.full((self.settings.batch_size, 1), 1 / self.settings.batch_size)
         self.fake_shares = self.tensor(share[self.part])
+        # Drawing fresh Gumbel noise would cost as much as the step, so batches are cut from a pool.
+        units = self.heads.softmaxes.width * self.settings.batch_size
+        pool = units + GUMBEL_OFFSETS if self.settings.temperature else 0
+        self.gumbels = self.tensor(rng.gumbel(size=pool))
 
-    @abstractmethod
+    def gumbel_noise(self, rng: np.random.Generator) -> Tensor:
+        start = int(rng.integers(GUMBEL_OFFSETS))
+        batch = self.gumbels[start : start - GUMBEL_OFFSETS].view(-1, self.settings.batch_size)
+        return batch[:, self.part]
+
+    def generate(self, noise: Tensor, rng: np.random.Generator) -> tuple[Tensor, list[Tensor]]:
+        """Fake rows as units by batch, and the generator's hidden layers."""
+        hidden = self.generator.hidden(self.generator.first(noise))
+        outputs = self.generator.output(hidden)
+        if temperature := self.settings.temperature:
+            outputs[: self.heads.softmaxes.width].add_(self.gumbel_noise(rng)).div_(temperature)
+        self.heads.activate_(outputs)
+        self.soft = outputs
+        if self.settings.straight:
+            outputs = outputs.clone()
+            for block in self.heads.softmaxes._blocks(outputs):
+                block.copy_(block == block.amax(1, keepdim=True))
+        return outputs, hidden
+
     def critic_step(self, rng: np.random.Generator) -> dict[str, Tensor]:
-        """One update of the critic."""
+        real = self.real(rng, self.weighting)
+        losses = self.critic_gradient(real, self.generate(self.noise(rng), rng)[0], rng)
+        self.update(self.critic, self.settings.critic_lasso, self.settings.critic_ridge)
+        return losses
+
+    def critic_gradient(
+        self, real: Real, fake: Tensor, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
+        hidden = self.critic.hidden(torch.cat(self.first_layers(fake, real)))
+        loss, top = self.critic_loss(self.critic.output(hidden).T, real)
+        deltas = self.critic.deltas(hidden, top)
+        self.critic.set_gradients(self.first_gradient(deltas[0], fake, real), hidden, deltas)
+        return {"critic_loss": loss}
 
     def generator_loss(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and its gradient in the critic's scores of the fake rows."""
@@ -57,16 +100,19 @@ class Game(NoiseLearner):
     def step(self, rng: np.random.Generator) -> dict[str, Tensor]:
         for _ in range(self.settings.critic_steps):
             losses = self.critic_step(rng)
-        loss = self.generator_gradient(self.noise(rng))
+        loss = self.generator_gradient(self.noise(rng), rng)
         self.update(self.generator, self.settings.generator_lasso, self.settings.generator_ridge)
         return {**losses, "generator_loss": loss}
 
-    def generator_gradient(self, noise: Tensor) -> Tensor:
-        fake, hidden = self.generate(noise)
+    def generator_gradient(self, noise: Tensor, rng: np.random.Generator) -> Tensor:
+        fake, hidden = self.generate(noise, rng)
         judged = self.critic.hidden(self.critic.first(fake.T))
         loss, top = self.generator_loss(self.critic.output(judged).T)
         in_rows = product(self.critic.matrices[0].T, self.critic.deltas(judged, top)[0].T)
-        self.generator.backward(noise, hidden, self.heads.backward_(in_rows, fake).T)
+        in_outputs = self.heads.backward_(in_rows, self.soft)
+        if self.settings.temperature:
+            in_outputs[: self.heads.softmaxes.width] /= self.settings.temperature
+        self.generator.backward(noise, hidden, in_outputs.T)
         return loss
 
     def first_gradient(self, delta: Tensor, fake: Tensor, real: Real) -> Tensor:
@@ -77,10 +123,7 @@ class Game(NoiseLearner):
     def first_layers(self, fake: Tensor, real: Real) -> list[Tensor]:
         return [self.critic.first(fake.T), self.critic.first(real.rows)]
 
-    def update_critic(self) -> None:
-        self.update(self.critic, self.settings.critic_lasso, self.settings.critic_ridge)
-
-    def wasserstein_loss(self, scores: Tensor, real: Real) -> tuple[Tensor, Tensor]:
+    def critic_loss(self, scores: Tensor, real: Real) -> tuple[Tensor, Tensor]:
         """The mean score of fake rows less that of real rows, and its gradient in the scores."""
         top = torch.cat([self.fake_shares, -real.shares])
         return (scores[: len(top)].float() * top).sum(), top

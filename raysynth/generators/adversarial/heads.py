@@ -81,13 +81,15 @@ class Heads:
 
     def backward_(self, gradient: Tensor, outputs: Tensor) -> Tensor:
         self.softmaxes.backward_(gradient, outputs)
+        gradient[self.softmaxes.width :] *= self.number_slopes(outputs)
+        return gradient
+
+    def number_slopes(self, outputs: Tensor) -> Tensor:
+        """The derivative of the number units' activation."""
         numbers = outputs[self.softmaxes.width :]
         if self.slope is None:
-            derivative = numbers * (1 - numbers)
-        else:
-            derivative = torch.where(numbers > 0, 1.0, self.slope)
-        gradient[self.softmaxes.width :] *= derivative
-        return gradient
+            return numbers * (1 - numbers)
+        return torch.where(numbers > 0, 1.0, self.slope)
 
 
 class VectorDraft:

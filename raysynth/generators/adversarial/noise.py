@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +11,19 @@ from torch import Tensor
 
 from raysynth.encoding.table import Table
 from raysynth.generators.adversarial.heads import Heads, Scale, VectorDraft
-from raysynth.generators.base import Arrays, Draft, Generator, ModelSettings, Range, Team
+from raysynth.generators.base import (
+    Arrays,
+    Draft,
+    Generator,
+    ModelSettings,
+    Range,
+    SearchSpace,
+    Team,
+)
 from raysynth.generators.neural.hardware import pick_device, pick_dtype
 from raysynth.generators.neural.perceptron import Perceptron, initial_perceptron
+
+Weighting = Literal["draws", "loss", "none"]
 
 MIN_STEPS = 3_000  # when `epochs` is not set, a small survey gets more of them
 
@@ -34,7 +44,7 @@ class NoiseSettings(ModelSettings):
     averaging: float = Field(0.995, ge=0, lt=1)  # decay of the parameters' moving average
 
 
-NOISE_SPACE = {
+NOISE_SPACE: SearchSpace = {
     "generator_width": [128, 192, 256, 384],
     "slope": Range(0.05, 0.4),
     "learning_rate": Range(3e-4, 3e-3),
@@ -122,7 +132,7 @@ class NoiseLearner(ABC):
         shape = self.settings.batch_size, self.settings.noise_size
         return self.tensor(rng.standard_normal(shape, dtype=np.float32)[self.part])
 
-    def real(self, rng: np.random.Generator, weighting: str = "draws") -> Real:
+    def real(self, rng: np.random.Generator, weighting: Weighting = "draws") -> Real:
         """A batch whose weights act in the `draws`, in the `loss` (Algorithm 3), or in `none`."""
         size = self.settings.batch_size
         if weighting == "draws":
@@ -135,11 +145,6 @@ class NoiseLearner(ABC):
             self.heads.expand(self.hot.index_select(0, rows), self.numbers.index_select(0, rows)),
             self.tensor((shares / shares.sum())[self.part, None]),
         )
-
-    def generate(self, noise: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Fake rows as units by batch, and the generator's hidden layers."""
-        hidden = self.generator.hidden(self.generator.first(noise))
-        return self.heads.activate_(self.generator.output(hidden)), hidden
 
     def update(self, network: Perceptron, lasso: float, ridge: float) -> None:
         self.team.add_up(network.parameters.gradient)

@@ -29,19 +29,14 @@ class PenaltySettings(GameSettings):
 class PenaltyGame(Game):
     settings: PenaltySettings
 
-    def critic_step(self, rng: np.random.Generator) -> dict[str, Tensor]:
-        real, noise = self.real(rng), self.noise(rng)
+    def critic_gradient(
+        self, real: Real, fake: Tensor, rng: np.random.Generator
+    ) -> dict[str, Tensor]:
         mix = self.tensor(rng.random((self.settings.batch_size, 1), dtype=np.float32)[self.part])
-        losses = self.critic_gradient(real, noise, mix)
-        self.update_critic()
-        return losses
-
-    def critic_gradient(self, real: Real, noise: Tensor, mix: Tensor) -> dict[str, Tensor]:
         critic, first_matrix, mixed = self.critic, self.critic.matrices[0], 2 * len(mix)
-        fake, _ = self.generate(noise)
         firsts = self.first_layers(fake, real)
         hidden = critic.hidden(torch.cat([*firsts, torch.lerp(firsts[0], firsts[1], mix)]))
-        loss, top = self.wasserstein_loss(critic.output(hidden).T, real)
+        loss, top = self.critic_loss(critic.output(hidden).T, real)
         deltas = critic.deltas(hidden, torch.cat([top, torch.ones_like(mix)]))
 
         delta = deltas[0][mixed:]
@@ -62,7 +57,7 @@ class PenaltyGame(Game):
 
 
 class WganGp(NoiseGenerator):
-    Settings = PenaltySettings
+    Settings: ClassVar[type[PenaltySettings]] = PenaltySettings
     search_space: ClassVar[SearchSpace] = {**GAME_SPACE, "penalty": Range(1.0, 20.0)}
 
     def learner(

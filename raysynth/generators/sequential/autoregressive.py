@@ -48,7 +48,8 @@ class NetworkLearner:
         masks = layout.masks(self.degrees)
         initial = {name: np.zeros(mask.shape, dtype=np.float32) for name, mask in masks.items()}
         for name in ("first", "second"):
-            matrix, initial[f"{name}_bias"] = initial_layer(*masks[name].shape[::-1], rng)
+            outputs, inputs = masks[name].shape
+            matrix, initial[f"{name}_bias"] = initial_layer(inputs, outputs, rng)
             initial[name] = matrix * masks[name]
         initial["state_bias"] = np.log(layout.shares)
         self.parameters = Parameters(initial, self.device, self.dtype)
@@ -158,7 +159,7 @@ class NetworkLearner:
 
 
 class Autoregressive(Generator):
-    Settings = NetworkSettings
+    Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
     settings: NetworkSettings
     uses_weight_class = True
     search_space: ClassVar[SearchSpace] = {

@@ -66,8 +66,8 @@ def fit_forest(examples: Examples, variable: int, settings: TreeSettings, seed: 
     cells = nodes * encoder.size + np.tile(target, trees)
     counts = np.bincount(cells, np.tile(weights, trees), size * encoder.size).reshape(size, -1)
     holders = count_households(nodes, np.tile(examples.households[rows], trees), size)
-    counts = counts.astype(np.float32) * (holders >= settings.min_households)[:, None]
-    shares = _smoothed(forest, counts, examples, variable)
+    common = counts.astype(np.float32) * (holders >= settings.min_households)[:, None]
+    shares = _smoothed(forest, common, examples, variable)
     return forest._replace(shares=np.sqrt(shares).astype(np.float16))
 
 

@@ -1,0 +1,202 @@
+"""The written-out losses and gradients against autograd on the papers' own formulas."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import binary_cross_entropy, leaky_relu
+
+from raysynth.generators import GENERATORS, generator_class
+from raysynth.generators.base import Team
+from raysynth.generators.neural.parameters import Parameters
+from raysynth.rules.learning import learn
+
+BATCH = 64
+GAMES = [
+    ("wgan-gp", {}),
+    ("wgan-gp", {"temperature": 0, "layers": 3, "numbers": "linear"}),
+    ("wgan-gp", {"temperature": 0.5, "layers": 1}),
+    ("wgan-qt", {}),
+    ("wgan-cp", {}),
+    ("wgan-cp", {"weighting": "loss"}),
+    ("gan", {}),
+]
+
+
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def learner(labour_survey):
+    def make(name, team=None, **settings):
+        kind = generator_class(name)
+        chosen = kind.Settings.parse(
+            {"batch_size": BATCH, "precision": "float32", "device": "cpu"} | settings
+        )
+        table, logic = learn(labour_survey, chosen, kind.uses_weight_class, rng())
+        return kind(chosen, table.encoders).learner(table, logic, team or Team(), rng())
+
+    return make
+
+
+def taped(parameters):
+    return {
+        name: one.clone().requires_grad_()
+        for name, one in parameters.named(parameters.flat).items()
+    }
+
+
+def perceptron(values, inputs, slope):
+    for layer in range(len(values) // 2):
+        inputs = leaky_relu(inputs, slope) if layer else inputs
+        inputs = inputs @ values[f"matrix{layer}"].T + values[f"bias{layer}"]
+    return inputs
+
+
+def generate(one, values, noise, gumbels=0, temperature=1):
+    outputs, softmaxes = perceptron(values, noise, one.settings.slope), one.heads.softmaxes
+    logits, numbers = outputs[:, : softmaxes.width], outputs[:, softmaxes.width :]
+    parts = ((logits + gumbels) / temperature).split(sorted(softmaxes.sizes.tolist()), dim=1)
+    numbers = (
+        numbers.sigmoid()
+        if one.settings.numbers == "normal"
+        else leaky_relu(numbers, one.settings.slope)
+    )
+    return torch.cat([*(part.softmax(1) for part in parts), numbers], dim=1)
+
+
+def assert_gradients(parameters, values, loss, tolerance=1e-4):
+    expected = torch.autograd.grad(loss, list(values.values()), retain_graph=True)
+    expected = torch.cat([gradient.flatten() for gradient in expected])
+    assert (parameters.gradient - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.15)])
+@pytest.mark.parametrize(("name", "settings"), GAMES)
+def test_games(learner, name, settings, precision, tolerance):
+    game = learner(name, precision=precision, **settings)
+    chosen, noise, real = game.settings, game.noise(rng()), game.real(rng(), game.weighting)
+    ours, theirs = taped(game.generator.parameters), taped(game.critic.parameters)
+    gumbel = (game.gumbel_noise(rng()).T.float(), chosen.temperature) if chosen.temperature else ()
+    fake, rows = generate(game, ours, noise.float(), *gumbel), real.rows.float()
+
+    def critic(inputs):
+        return perceptron(theirs, inputs, chosen.slope)
+
+    if name == "gan":
+        ones = torch.ones(BATCH, 1)
+        critic_loss = binary_cross_entropy(critic(rows).sigmoid(), ones)
+        critic_loss += binary_cross_entropy(critic(fake).sigmoid(), 1 - ones)
+        generator_loss = binary_cross_entropy(critic(fake).sigmoid(), ones)
+    else:
+        weights = torch.ones(BATCH)
+        if settings.get("weighting") == "loss":
+            weights = torch.tensor(game.weights[rng().integers(len(game.weights), size=BATCH)])
+        critic_loss = critic(fake).mean() - weights.float() @ critic(rows)[:, 0] / weights.sum()
+        generator_loss = -critic(fake).mean()
+    if name in ("wgan-gp", "wgan-qt"):
+        mix = torch.from_numpy(rng().random((BATCH, 1), dtype=np.float32))
+        between = mix * rows + (1 - mix) * fake
+        (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+        critic_loss = critic_loss + chosen.penalty * (slope.norm(dim=1) - 1).square().mean()
+
+    losses = game.critic_gradient(real, game.generate(noise, rng())[0], rng())
+    assert float(sum(losses.values())) == pytest.approx(
+        critic_loss.item(), rel=tolerance, abs=tolerance / 10
+    )
+    assert_gradients(game.critic.parameters, theirs, critic_loss, tolerance)
+    assert float(game.generator_gradient(noise, rng())) == pytest.approx(
+        generator_loss.item(), rel=tolerance, abs=tolerance / 10
+    )
+    assert_gradients(game.generator.parameters, ours, generator_loss, tolerance)
+
+
+def test_clipping_bounds_every_parameter_of_the_critic(learner):
+    game = learner("wgan-cp", clip=0.01)
+    game.critic_step(rng())
+    assert float(game.critic.parameters.flat.abs().max()) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("reconstruction", ["squared", "likelihood"])
+def test_autoencoder(learner, reconstruction):
+    vae = learner("vae", reconstruction=reconstruction)
+    real, noise = vae.real(rng()), vae.noise(rng())
+    encoder, decoder = taped(vae.other.parameters), taped(vae.generator.parameters)
+    mean, log_variance = perceptron(encoder, real.rows, vae.settings.slope).chunk(2, dim=1)
+    outputs = generate(vae, decoder, mean + (0.5 * log_variance).exp() * noise)
+    error, width = (real.rows - outputs).square(), vae.heads.softmaxes.width
+    if reconstruction == "likelihood":
+        error = torch.cat(
+            [-real.rows[:, :width] * outputs[:, :width].log(), 100 * error[:, width:]], 1
+        )
+    divergence = -0.5 * (1 + log_variance - mean**2 - log_variance.exp())
+    loss = error.sum(1).mean() + divergence.sum(1).mean()
+    assert float(sum(vae.gradient(real, noise).values())) == pytest.approx(loss.item(), rel=1e-4)
+    assert_gradients(vae.other.parameters, encoder, loss)
+    assert_gradients(vae.generator.parameters, decoder, loss)
+
+
+def test_masked_network(learner):
+    one, batch = learner("autoregressive", dropout=0, width=32), np.arange(BATCH)
+    one.epoch(0, rng())  # the output layer starts at zero
+    layout, examples, values = one.layout, one.examples, taped(one.parameters)
+    masked = {name: values[name] * mask for name, mask in one.masks.items()}
+    features = [torch.tensor(matrix.toarray()) for matrix in layout.features]
+    inputs = torch.cat(
+        [f[states[batch]] for f, states in zip(features, examples.states, strict=True)], 1
+    )
+    first = (
+        (inputs - torch.tensor(layout.means)) @ masked["first"].T + values["first_bias"]
+    ).relu()
+    hidden = first + (first @ masked["second"].T + values["second_bias"]).relu()
+    outputs, loss = (hidden @ masked["output"].T).split([f.shape[1] for f in features], 1), 0
+    for variable, states in enumerate(examples.states):
+        logits = (
+            outputs[variable] @ features[variable].T
+            + values["state_bias"][layout.softmaxes.span(variable)]
+        )
+        logits = logits.masked_fill(
+            ~torch.tensor(examples.open_states(variable, batch).T), -torch.inf
+        )
+        chances = logits.log_softmax(1)[batch, states[batch]]
+        loss -= (torch.tensor(examples.weights[batch]) * chances).mean()
+    assert float(one.gradient(batch, rng())) == pytest.approx(loss.item(), rel=1e-4)
+    assert_gradients(one.parameters, values, loss)
+
+
+def test_adam_with_an_elastic_net_equals_torchs():
+    initial = {"matrix": rng().normal(size=(4, 3)), "bias": rng().normal(size=4)}
+    parameters = Parameters(initial, torch.device("cpu"), torch.float32)
+    values = taped(parameters)
+    adam = torch.optim.Adam(values.values(), lr=0.1, betas=(0.5, 0.9))
+    for _ in range(5):
+        adam.zero_grad()
+        matrix = values["matrix"]
+        (
+            matrix.sin().sum()
+            + values["bias"].sin().sum()
+            + 0.3 * matrix.abs().sum()
+            + 0.2 * matrix.square().sum()
+        ).backward()
+        adam.step()
+        parameters.gradient.copy_(parameters.flat.cos())
+        parameters.add_elastic_net(0.3, 0.2)
+        parameters.adam(0.1, (0.5, 0.9))
+    torch.testing.assert_close(parameters.values, values, check_stride=False)
+
+
+@pytest.mark.parametrize("name", [name for name in GENERATORS if name != "trees"])
+def test_two_workers_add_up_to_the_gradient_of_one(learner, name):
+    class SeenError(Exception):
+        pass
+
+    def stop(gradient):
+        raise SeenError(gradient)
+
+    def first_gradient(rank, size):
+        with pytest.raises(SeenError) as seen:
+            learner(name, Team(rank, size, stop)).epoch(0, rng())
+        return seen.value.args[0]
+
+    whole = first_gradient(0, 1)
+    assert (first_gradient(0, 2) + first_gradient(1, 2) - whole).norm() < 1e-4 * whole.norm()

@@ -1,0 +1,64 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import raysynth as rs
+
+
+def test_a_model_is_json_and_safetensors_without_its_seed(labour_survey, tmp_path):
+    rs.Synthesizer("trees", seed=8_123_456_789).fit(labour_survey).save(tmp_path / "model")
+    assert {path.name for path in (tmp_path / "model").iterdir()} == {
+        "model.json",
+        "model.safetensors",
+    }
+    assert "8123456789" not in (tmp_path / "model" / "model.json").read_text()
+
+
+def test_a_model_replaces_only_a_model_and_only_on_request(labour_model, tmp_path):
+    labour_model.save(tmp_path)
+    with pytest.raises(rs.InputError, match="already exists"):
+        labour_model.save(tmp_path)
+    labour_model.save(tmp_path, overwrite=True)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(rs.InputError, match=r"notes\.txt"):
+        labour_model.save(tmp_path, overwrite=True)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "message"),
+    [
+        ("model.json", lambda content: content[:200], "damaged"),
+        ("model.safetensors", lambda content: content[:-200], "damaged"),
+        (
+            "model.json",
+            lambda content: json.dumps(json.loads(content) | {"format": 99}).encode(),
+            "newer",
+        ),
+    ],
+)
+def test_a_spoiled_model_is_named(labour_model, tmp_path, name, spoil, message):
+    labour_model.save(tmp_path)
+    (tmp_path / name).write_bytes(spoil((tmp_path / name).read_bytes()))
+    with pytest.raises(rs.InputError, match=message):
+        rs.load(tmp_path)
+
+
+@pytest.mark.parametrize("model", ["auto", "wgan-gp"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"one code": np.resize(["a", "b"], 40)},
+        {"one number": np.arange(40) * 1.37},
+        {"constant": ["x"] * 40, "empty": [None] * 40, "zero": [0] * 40},
+        {"all rare": np.arange(40).astype(str), "few numbers": [1.5, 2.5] + [None] * 38},
+    ],
+)
+def test_the_smallest_surveys_fit(model, columns):
+    frame = pd.DataFrame(columns).assign(w=2.5)
+    survey = rs.Survey(frame, "w", categorical=[name for name in columns if name == "all rare"])
+    rows = rs.Synthesizer(model, epochs=2, seed=0).fit(survey).sample(7, seed=0)
+    assert rows.shape == (7, frame.shape[1])
+    assert rows.w.sum() == pytest.approx(100)

@@ -1,0 +1,146 @@
+import json
+import tomllib
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+import raysynth as rs
+
+JOB = """
+model = "wgan-gp"
+[data]
+path = "../survey.csv"
+weight = "weight"
+household = "household"
+[settings]
+epochs = 8
+generator_width = 32
+critic_width = 32
+"""
+SEARCH = """
+[search]
+trials = 10
+space = { learning_rate = [1e-3, 1e30] }
+[cluster]
+cpus = 2
+"""
+
+
+@pytest.fixture(scope="module")
+def job(planted, command, tmp_path_factory):
+    base = tmp_path_factory.mktemp("jobs")
+    planted.frame.to_csv(base / "survey.csv", index=False)
+
+    def run(name, text, *arguments):
+        folder = base / name
+        folder.mkdir()
+        (folder / "job.toml").write_text(text)
+        seen = command(folder, "run", "job.toml", "--out=out", *arguments)
+        return SimpleNamespace(folder=folder, out=folder / "out", **vars(seen))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def main(job):
+    run = job("main", JOB + SEARCH, "--seed=424242424242")
+    assert run.status == 0, run.said
+    return run
+
+
+def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
+    assert {path.name for path in main.out.iterdir()} == {
+        "release",
+        "model",
+        "job.toml",
+        "scores.json",
+        "report.html",
+    }
+    rows = pd.read_csv(main.out / "release" / "synthetic.csv")
+    assert list(rows) == list(planted.frame)
+    assert len(rows) == len(planted.frame)
+    assert rows.weight.sum() == pytest.approx(planted.frame.weight.sum())
+    assert json.loads((main.out / "scores.json").read_text())["scores"]["wasserstein"] > 0
+    with_seed = [
+        p.name for p in main.folder.rglob("*") if p.is_file() and b"424242424242" in p.read_bytes()
+    ]
+    assert with_seed == ["job.toml"]
+
+
+def test_planted_values_reach_no_output_model_log_or_store(main, planted):
+    assert planted.found_in(main.folder.parent) == [main.folder.parent / "survey.csv"]
+    assert any("logs" in path.parts for path in main.files)
+    assert not main.leaks
+
+
+def test_nothing_is_contacted_exposed_or_left_behind(main):
+    assert not main.requests
+    assert {address.removeprefix("::ffff:") for address in main.listeners} <= {"127.0.0.1", "::1"}
+    assert main.listeners
+    assert main.modes == {0o700}
+    assert not main.survivors
+    assert not main.left
+    assert not list((main.folder / "home").iterdir())
+
+
+def test_tune_train_and_the_pool_do_the_work(main):
+    for worker in ("ray::ImplicitFunc", "ray::RayTrainWorker", "ray::Scorer.run"):
+        assert any(title.startswith(worker) for title in main.titles), main.titles
+
+
+def test_mlflow_has_every_trial_and_a_diverged_one_stops_nothing(main, tracked):
+    runs = tracked(main.folder)
+    parent, trials = runs.loc["wgan-gp run"], runs[runs.index.str.startswith("trial-")]
+    assert len(trials) == 10
+    assert (trials["tags.mlflow.parentRunId"] == parent.run_id).all()
+    diverged = trials["params.learning_rate"] == "1e+30"
+    assert 0 < diverged.sum() < 10
+    assert (trials.status[diverged] == "FAILED").all()
+    assert trials["tags.reason"][diverged].str.contains("diverged").all()
+    assert (
+        trials.loc[~diverged, ["metrics.critic_loss", "metrics.wasserstein"]].notna().all(axis=None)
+    )
+    assert (parent.status, parent["params.learning_rate"]) == ("FINISHED", "0.001")
+    assert parent["metrics.auc"] > 0
+
+
+def test_the_registered_model_samples(main, tracked):
+    import mlflow
+
+    tracked(main.folder)
+    rows = mlflow.pyfunc.load_model("models:/survey/1").predict(
+        pd.DataFrame({"rows": [40], "seed": [3]})
+    )
+    pd.testing.assert_frame_equal(rows, rs.load(main.out / "model").sample(40, seed=3))
+
+
+def test_the_resolved_job_gives_the_same_file(main, job):
+    resolved = (main.out / "job.toml").read_text()
+    assert tomllib.loads(resolved)["settings"]["learning_rate"] == 1e-3
+    again = job("again", resolved)
+    assert again.status == 0, again.said
+    assert (again.out / "release/synthetic.csv").read_bytes() == (
+        main.out / "release/synthetic.csv"
+    ).read_bytes()
+
+
+def test_one_core_without_a_test_part_and_a_missed_threshold(job, tracked):
+    import mlflow
+
+    changes = "cluster.cpus=1", "split.test=0", "evaluation.thresholds.tvd_3=0.0001"
+    run = job("one-core", JOB, "--trials=2", *(f"--set={change}" for change in changes))
+    assert run.status == 3, run.said
+    assert (run.out / "report.html").exists()
+    assert not (run.out / "release").exists()
+    assert (tracked(run.folder).status != "RUNNING").all()
+    assert not mlflow.MlflowClient().search_registered_models()
+
+
+def test_trials_and_the_final_fit_with_two_train_workers(job, tracked):
+    changes = "cluster.cpus=2", "cluster.trial_workers=2", "cluster.final_workers=2"
+    run = job("two-workers", JOB, "--trials=1", *(f"--set={change}" for change in changes))
+    assert run.status == 0, run.said
+    assert tracked(run.folder).loc["trial-1", "tags.status"] == "finished"
+    assert {address.removeprefix("::ffff:") for address in run.listeners} <= {"127.0.0.1", "::1"}
+    assert not run.requests
