@@ -117,20 +117,25 @@ def gap(ours, theirs) -> str:
     return f"{ours[0]:.6g}; differs by {np.abs(ours / theirs - 1).max():.0e}"
 
 
+def read_files(rows: int) -> list:
+    """Training rows, twice as many as a side; spare real rows as the synthetic file; a holdout."""
+    train = read_bench("eph")
+    parts = train, *(train.read_like(read_bench("eph", name)) for name in ("spare", "test"))
+    sizes = 2 * rows, rows, rows
+    return [
+        part.take(np.arange(min(size, len(part)))) for part, size in zip(parts, sizes, strict=True)
+    ]
+
+
 class Bench:
-    """Real rows from the spare part play the synthetic file. Each row of the table is run once."""
+    """Each row of the table is run once."""
 
     def __init__(self, rows: int) -> None:
         self.size = rows
-        self.train = read_bench("eph")
-        self.test, self.other = (self._part(name) for name in ("test", "spare"))
+        self.train, self.other, self.test = read_files(rows)
         reference = Reference(self.train, self.test)
         self.rows = reference.holdout_rows, reference.encode(self.other)
         self.points = [Points.standardised(side) for side in self.rows]
-
-    def _part(self, name: str):
-        part = self.train.read_like(read_bench("eph", name))
-        return part.take(np.arange(min(self.size, len(part))))
 
     @cached_property
     def dense(self) -> list[np.ndarray]:
@@ -190,18 +195,23 @@ class Bench:
 
     @cached_property
     def evaluation(self) -> Row:
-        # In a fresh process, so that the peak memory is the evaluation's alone.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-            spent, memory = pool.submit(evaluate_with_report, self.size).result()
+        spent, memory = evaluate_apart(self.size, 1)
         took = self.wasserstein.theirs + self.neighbours.theirs + 2 * self.svdd.theirs
         work, baseline = "default evaluation and report", "POT + prdc + two OneClassSVMs"
         return Row(work, baseline, took, spent, "1, in 4 GB", f"peak {memory:.1f} GB")
 
 
-def evaluate_with_report(rows: int) -> tuple[float, float]:
-    bench, start = Bench(rows), time.process_time()
+def evaluate_apart(rows: int, copies: int) -> tuple[float, float]:
+    """CPU seconds and peak GB, in a fresh process so that the peak is the evaluation's alone."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(evaluate_with_report, rows, copies).result()
+
+
+def evaluate_with_report(rows: int, copies: int) -> tuple[float, float]:
+    files = [part.take(np.tile(np.arange(len(part)), copies)) for part in read_files(rows)]
+    start = time.process_time()
     with tempfile.TemporaryDirectory() as folder:
-        rs.evaluate(bench.train, bench.other, bench.test).to_html(Path(folder) / "report.html")
+        rs.evaluate(*files).to_html(Path(folder) / "report.html")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return time.process_time() - start, peak
 
@@ -211,19 +221,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chosen", nargs="*", metavar="ROW", help=f"any of {', '.join(names)}")
     parser.add_argument("--rows", type=int, default=12_133, help="a side")
+    parser.add_argument("--tenfold", action="store_true", help="also evaluate ten times the rows")
     arguments = parser.parse_args()
     if set(arguments.chosen).difference(names):
         parser.error(f"the rows are {', '.join(names)}")
 
     bench = Bench(arguments.rows)
-    few = bench.train.take(np.arange(200))
-    rs.evaluate(few, few, few)  # compiles the kernels, which happens once for an installation
+    rs.evaluate(*read_files(200))  # compiles the kernels, which happens once for an installation
     print("| work | baseline | its CPU s | raysynth | times faster | target | value |")
     print("|---" * 7 + "|")
     for name in arguments.chosen or names:
         row = getattr(bench, name)
-        times = f"{row.theirs:,.1f} | {row.ours:.1f} | {row.theirs / row.ours:,.1f}"
+        times = f"{row.theirs:,.2f} | {row.ours:.2f} | {row.theirs / row.ours:,.1f}"
         print(f"| {row.work} | {row.baseline} | {times} | {row.target} | {row.check} |", flush=True)
+    if arguments.tenfold:
+        spent, memory = evaluate_apart(arguments.rows, 10)
+        print(f"\nEvery row ten times: {spent:.0f} CPU s, peak {memory:.1f} GB (target: 6 GB).")
 
 
 if __name__ == "__main__":

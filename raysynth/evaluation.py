@@ -11,6 +11,7 @@ from pydantic import field_validator
 from raysynth.atomic import staged
 from raysynth.errors import InputError
 from raysynth.metrics.catalogue import MEASURES, METRICS
+from raysynth.metrics.copies import copy_excess
 from raysynth.metrics.findings import FileSize, Findings, all_scores
 from raysynth.metrics.jobs import NoResult
 from raysynth.metrics.reference import Pool, Reference
@@ -22,6 +23,8 @@ from raysynth.report.answers import summarise
 from raysynth.report.page import render
 from raysynth.report.wording import Wording
 from raysynth.survey.survey import Survey, Table
+
+MOST_OVERLAP = 0.1  # of the holdout, that may repeat training rows beyond chance
 
 
 class EvaluationSettings(MetricSettings):
@@ -118,6 +121,7 @@ def evaluate(
         files["holdout"] = real.read_like(holdout)
 
     reference, left_out = Reference(real, files.get("holdout")), chosen.left_out()
+    _check_holdout(reference)
     names = [name for name in METRICS if name not in left_out]
     pool = pool or ThreadPool(reference)
     outcomes = run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
@@ -131,6 +135,16 @@ def evaluate(
         {name: outcomes[name] for name in METRICS},
     )
     return Evaluation(findings, Wording(real.schema))
+
+
+def _check_holdout(reference: Reference) -> None:
+    """Controls that were also trained on would make a copy of them look innocent."""
+    holdout = reference.holdout_rows
+    if holdout is not None and copy_excess(reference.train_rows, holdout) > MOST_OVERLAP:
+        raise InputError(
+            "the holdout repeats rows of the real data; it must hold other households, "
+            "which the generator never saw"
+        )
 
 
 def _write(text: str, path: str | PathLike[str], overwrite: bool) -> None:

@@ -91,10 +91,40 @@ def test_a_copy_with_one_answer_changed_in_each_row_is_caught(real, score):
     assert "copy_excess" not in missed(score(frame))
 
 
-def test_a_copy_with_noise_on_every_number_is_caught(real, score):
-    frame, rng = real[0].frame, np.random.default_rng(0)
+def with_noise(frame):
+    rng = np.random.default_rng(0)
     noisy = {name: frame[name] + (frame[name] > 0) * rng.random(len(frame)) / 9 for name in NUMERIC}
-    assert "memorised_share_low" in missed(score(frame.assign(**noisy)))
+    return frame.assign(**noisy)
+
+
+def test_a_copy_with_noise_on_every_number_is_caught_even_without_a_holdout(real, score):
+    noisy = with_noise(real[0].frame)
+    assert missed(score(noisy)) >= {"memorised_share_low", "shadow_excess"}
+    assert "shadow_excess" in missed(rs.evaluate(real[0], noisy, **only()))
+
+
+def test_a_few_copies_are_a_sign_though_they_meet_the_thresholds():
+    rng = np.random.default_rng(0)
+    train, holdout, unseen = (
+        pd.DataFrame(rng.choice(list("abcd"), (rows, 30))).add_prefix("x").assign(weight=1.0)
+        for rows in (3_000, 500, 3_000)
+    )
+    mixed = pd.concat([unseen, train[:24]])
+    result = rs.evaluate(rs.Survey(train, "weight"), mixed, holdout, **only("attacks"))
+    assert not result.missed and answers.exposure(result.findings).tone == "mixed"
+
+
+def test_repeated_real_rows_without_a_key_do_not_clear_a_copy(real):
+    twice = pd.concat([real[0].frame[:300]] * 2).drop(columns="household")
+    train = rs.Survey(twice, "weight", household=None, numeric=NUMERIC)
+    answer = answers.exposure(rs.evaluate(train, twice, **only()).findings)
+    assert answer.tone == "unknown" and "too often" in answer.headline
+
+
+def test_a_holdout_that_was_trained_on_is_refused(real, unseen):
+    for holdout in (real[0], pd.concat([real[0].frame, real[1].frame])):
+        with pytest.raises(rs.InputError, match="holdout repeats rows"):
+            rs.evaluate(real[0], unseen, holdout)
 
 
 def test_shuffled_columns_break_pairs_and_not_margins(unseen, score):
@@ -169,11 +199,41 @@ def test_tiny_files_say_what_cannot_be_computed(real, unseen, rows, synthetic_ro
         result.to_json(tmp_path / "scores.json", overwrite=True)
 
 
+ODD_COLUMNS = {
+    "one number": lambda rng, rows: {"x": rng.normal(size=rows)},
+    "all numbers": lambda rng, rows: dict(zip("xyz", rng.lognormal(size=(3, rows)), strict=True)),
+    "constants": lambda rng, rows: {"x": np.full(rows, 7.0), "y": np.zeros(rows)},
+    "a blank": lambda rng, rows: {"x": np.full(rows, np.nan), "y": rng.integers(0, 9, rows)},
+    "huge": lambda rng, rows: {"x": 1e15 * rng.random(rows), "y": 1e-15 * rng.random(rows)},
+}
+
+
+@pytest.mark.parametrize("kind", ODD_COLUMNS)
+def test_numeric_surveys_are_scored_and_so_is_a_file_of_blanks(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    frame, holdout, unseen = (
+        pd.DataFrame(ODD_COLUMNS[kind](rng, rows)).assign(weight=1 + rng.random(rows))
+        for rows in (400, 150, 300)
+    )
+    train = rs.Survey(frame, "weight", numeric=list(frame.columns[:-1]))
+    for synthetic in (unseen, unseen.assign(x=np.nan)):
+        result = rs.evaluate(train, synthetic, holdout, extras=True)
+        assert not result.missed
+        assert not [name for name, one in result.findings.scores.items() if one.status == "failed"]
+        result.to_html(tmp_path / "report.html", overwrite=True)
+        result.to_json(tmp_path / "scores.json", overwrite=True)
+
+
 def test_without_a_holdout_the_unmade_checks_are_named(real, unseen):
     result = rs.evaluate(real[0], unseen, **only("tables"))
     assert not result.missed and "needs a holdout" in result.summary()
     assert result.findings.scores["srmse_3"].yardstick > 0
     assert rs.evaluate(real[0], unseen, thresholds={"nearer_share": 0.6}, **only()).missed
+
+
+def test_a_file_in_the_real_rows_order_is_not_thinned_to_the_half_that_it_meets(real):
+    table = rs.evaluate(real[0], real[0].frame, **only("tables")).findings.scores["tvd_3"]
+    assert table.value == 0 and table.matched > table.yardstick / 3
 
 
 def test_large_files_get_estimates_with_errors(score, unseen):
@@ -240,6 +300,20 @@ def test_no_rare_value_reaches_any_output(real, tmp_path):
     json.loads(
         (tmp_path / "scores.json").read_text(), parse_float=lambda x: numbers.append(float(x))
     )
+    assert not set(numbers) & set(frame.income[frame.income > 1])
+
+
+def test_no_estimate_of_holdout_respondents_reaches_any_output(real, unseen, tmp_path):
+    frame = real[1].frame.astype({"income": float})
+    frame["income"] += np.random.default_rng(0).random(len(frame)).round(5)
+    analyses = [{"kind": "quantile", "variable": "income", "quantile": 0.8, "by": ["region"]}]
+    result = rs.evaluate(real[0], unseen, frame, analyses=analyses, **only("estimates"))
+    result.to_json(tmp_path / "scores.json")
+    numbers = []
+    json.loads(
+        (tmp_path / "scores.json").read_text(), parse_float=lambda x: numbers.append(float(x))
+    )
+    assert result.findings.scores["interval_overlap"].yardstick is not None
     assert not set(numbers) & set(frame.income[frame.income > 1])
 
 

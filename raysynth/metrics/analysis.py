@@ -44,26 +44,28 @@ class Model:
 
     @classmethod
     def of(cls, analysis: Analysis, real: Rows, domain: np.ndarray) -> "Model":
-        def common(variable: int) -> np.ndarray:
-            levels = real.levels[variable]
-            holders = count_households(levels[domain], real.households[domain], levels.max() + 1)
-            return np.flatnonzero(holders >= MIN_HOUSEHOLDS)
-
         model, names = cls(analysis, [], {}), real.scheme.names
         if analysis.kind == "share" and analysis.value is None:
             variable = names.index(analysis.variable)
-            levels = common(variable)
+            levels = _common(real, variable, domain)
             # A small remainder could be had by subtraction.
             rest = domain & ~np.isin(real.levels[variable], levels)
             if 0 < len(np.unique(real.households[rest])) < MIN_HOUSEHOLDS:
                 levels = levels[:-1]
             model.terms.extend((variable, int(level)) for level in levels)
-        for variable in map(names.index, analysis.predictors):
-            if variable in real.scheme.numeric:
-                model.terms.append((variable, None))
-            else:
-                model.allowed[variable] = common(variable)
-                model.terms.extend((variable, int(level)) for level in model.allowed[variable][1:])
+        predictors = list(map(names.index, analysis.predictors))
+        model.terms.extend((one, None) for one in predictors if one in real.scheme.numeric)
+        # Levels are counted among the rows that the fit will use, or an intercept could be one
+        # person's answer. Leaving out a rare level can make another rare, hence the loop.
+        factors = [one for one in predictors if one not in real.scheme.numeric]
+        while factors:
+            used = model.data(real, domain)[0]
+            model.allowed.update({one: _common(real, one, used) for one in factors})
+            if np.array_equal(used, model.data(real, domain)[0]):
+                break
+        for variable, levels in model.allowed.items():
+            model.terms.extend((variable, int(level)) for level in levels[1:])
+        model.terms.sort(key=lambda term: predictors.index(term[0]) if predictors else 0)
         return model
 
     def data(self, rows: Rows, domain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -155,6 +157,12 @@ def _intervals(
     if analysis.kind == "quantile":
         return Distribution.of(table[:, 0], weights).quantile(analysis.quantile + reach)
     return fit.values[:, None] + reach
+
+
+def _common(real: Rows, variable: int, rows: np.ndarray) -> np.ndarray:
+    levels = real.levels[variable]
+    holders = count_households(levels[rows], real.households[rows], levels.max() + 1)
+    return np.flatnonzero(holders >= MIN_HOUSEHOLDS)
 
 
 def _hides(column: np.ndarray, households: np.ndarray) -> bool:

@@ -74,4 +74,5 @@ class Metric:
     pairwise: bool = False  # needs all distances, so large files are subsampled
     most_rows: int | None = None  # a side, beyond which it is subsampled whatever the settings
     counts_rows: bool = False  # a weight of 2 is not the same to it as two rows
+    charts_yardstick: bool = False  # its details on real stand-ins are fit to publish too
     extra: bool = False  # slow, and run only on request

@@ -48,13 +48,15 @@ class Cells:
         self._masses = np.append(whole_masses(real.weights), whole_masses(synthetic.weights))
         self._sides = np.repeat([0, 1], [len(real), len(synthetic)])
         uncommon = self._levels.T > 0
-        slots = 2 * (self._levels.T + self._offsets[:-1]) + self._sides[:, None]
-        self._slots = slots[uncommon].astype(np.uint32)
+        counts = uncommon.sum(axis=1)
+        slots = (self._levels.T + self._offsets[:-1].astype(np.int32))[uncommon]
+        self._slots = (2 * slots + np.repeat(self._sides, counts)).astype(np.uint32)
         # Where in `_slots` each row's answers start, from each variable on.
-        before = np.append(0, np.cumsum(uncommon))
+        before = np.zeros(uncommon.size + 1, np.uint32)
+        np.cumsum(uncommon, dtype=np.uint32, out=before[1:])
         self._ends = before[len(sizes) :: len(sizes)].copy()
         self._starts = before[:-1].reshape(uncommon.shape).T.copy()
-        masses = np.repeat(self._masses, uncommon.sum(axis=1))
+        masses = np.repeat(self._masses, counts)
         self._totals = np.bincount(self._slots, masses, 2 * self._offsets[-1]).astype(np.int64)
 
     def sums(self, leading: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -88,8 +90,8 @@ def _cross(
 ) -> np.ndarray:
     members, last = np.zeros(count, np.int32), np.full(count, -1, np.int32)
     previous = np.empty(len(groups), np.int32)
-    for row, group in enumerate(groups):
-        previous[row], last[group] = last[group], row
+    for position, group in enumerate(groups):
+        previous[position], last[group] = last[group], position
         members[group] += 1
     last[members.argmax()] = -1
 

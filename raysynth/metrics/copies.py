@@ -30,7 +30,8 @@ def _copies(real: Rows, synthetic: Rows) -> dict[str, np.ndarray]:
     return {"copy": whole, "near_copy": nearly}
 
 
-def _beyond_chance(hits: np.ndarray, controls: np.ndarray, real: Rows) -> float:
+def beyond_chance(hits: np.ndarray, controls: np.ndarray, real: Rows) -> float:
+    """The share of `hits` left after chance, which `controls`, one for each real row, give."""
     # A synthetic file may mirror the population or the sample, so either rate is chance.
     by_population = max(0.0, real.weights @ controls - controls.mean())
     chance = min(1.0, share_interval(controls, real.households)[1] + by_population)
@@ -38,15 +39,21 @@ def _beyond_chance(hits: np.ndarray, controls: np.ndarray, real: Rows) -> float:
     return max(0.0, share_interval(hits, np.arange(len(hits)))[0] - allowed)
 
 
+def copy_excess(real: Rows, other: Rows) -> float:
+    found = matches(real.records(), real.households, other.records())
+    return beyond_chance(found[len(real) :], found[: len(real)], real)
+
+
 def _compute(case: Case) -> Result:
     result = Result({})
     for name, found in _copies(case.real, case.synthetic).items():
         controls, hits = np.split(found, [len(case.real)])
         result.values[f"{name}_share"] = hits.mean()
-        result.values[f"{name}_excess"] = _beyond_chance(hits, controls, case.real)
+        result.values[f"{name}_excess"] = beyond_chance(hits, controls, case.real)
         result.yardsticks |= {f"{name}_share": controls.mean(), f"{name}_excess": 0.0}
     repeats = [pd.Index(rows.records()).duplicated() for rows in (case.synthetic, case.real)]
-    result.values["repeated_share"], result.yardsticks["repeated_share"] = map(np.mean, repeats)
+    ours, real = (float(one.mean()) for one in repeats)
+    result.values["repeated_share"], result.yardsticks["repeated_share"] = ours, real
     return result
 
 

@@ -47,7 +47,7 @@ def _analyse(case: Case, analysis: Analysis) -> dict[str, Any]:
     return {
         "analysis": analysis.model_dump(mode="json"),
         "lines": lines,
-        "left_out": {reason: reasons.count(reason) for reason in reasons},
+        "left_out": list(dict.fromkeys(reasons)),  # not counted: that would count rare answers
     }
 
 

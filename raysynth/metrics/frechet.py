@@ -9,7 +9,8 @@ from raysynth.metrics.points import Points
 def _moments(points: Points) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and a factor F of the covariance F'F."""
     mean = points.numbers @ points.weights
-    return mean, np.linalg.qr((points.numbers.T - mean) * np.sqrt(points.weights)[:, None], "r")
+    centred = (points.numbers.T - mean) * np.sqrt(points.weights)[:, None]
+    return mean, np.asarray(np.linalg.qr(centred, "r"))
 
 
 def _compute(case: Case) -> Result:

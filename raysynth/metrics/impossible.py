@@ -71,7 +71,7 @@ def _scan(
 
 def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> list[Any]:
     """The heaviest impossible cell that may be shown, for each of the worst pairs."""
-    found = []
+    found: list[dict[str, Any]] = []
     for position in np.argsort(-shares, axis=None, stable=True)[: 4 * LISTED]:
         pair = [int(variable) for variable in np.unravel_index(position, shares.shape)]
         if not shares.flat[position]:

@@ -57,8 +57,11 @@ class Job:
 def real_sides(metric: str, reference: Reference, halving: int | None = None) -> tuple[Rows, Rows]:
     """The real rows to compare with, and those that can stand in for synthetic ones."""
     train, holdout = reference.train_rows, reference.holdout_rows
+    if holdout is None and halving is not None:
+        # A stream of its own, or a file in the real rows' order would be thinned to the same half.
+        return train.halves(np.random.default_rng(halving).spawn(1)[0])
     if holdout is None:
-        return (train, train) if halving is None else train.halves(np.random.default_rng(halving))
+        return train, train
     return (holdout, train) if METRICS[metric].against == "holdout" else (train, holdout)
 
 

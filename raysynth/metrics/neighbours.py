@@ -115,4 +115,5 @@ METRIC = Metric(
     },
     pairwise=True,
     counts_rows=True,
+    charts_yardstick=True,
 )

@@ -76,8 +76,9 @@ def _gather(name: str, plan: Plan, answers: Answers) -> Outcome:
         reason = "too few households"
     scores = {key: _score(key, results, yardstick, matched) for key in METRICS[name].measures}
     rows = plan.yardstick.rows if plan.yardstick else None
-    details = results[0].details, yardstick.details, matched.details
-    return Outcome(scores, plan.values[0].rows, rows, reason, *details)
+    # Details screen the real side for rare cells, and not respondents who stand in on the other.
+    compared = (yardstick.details, matched.details) if METRICS[name].charts_yardstick else ()
+    return Outcome(scores, plan.values[0].rows, rows, reason, results[0].details, *compared)
 
 
 def _score(name: str, results: list[Result], yardstick: Result, matched: Result) -> Score:

@@ -95,4 +95,5 @@ METRIC = Metric(
         for name, one in ERRORS.items()
         for ways in WAYS
     },
+    charts_yardstick=True,
 )

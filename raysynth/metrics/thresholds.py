@@ -7,7 +7,12 @@ from typing import Literal
 from raysynth.metrics.catalogue import MEASURES
 from raysynth.metrics.scoring import Score
 
-DEFAULTS = {"copy_excess": 0.01, "near_copy_excess": 0.02, "memorised_share_low": 0.5}
+DEFAULTS = {
+    "copy_excess": 0.01,
+    "near_copy_excess": 0.02,
+    "shadow_excess": 0.05,
+    "memorised_share_low": 0.5,
+}
 
 
 @dataclass(frozen=True)

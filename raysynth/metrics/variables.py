@@ -36,7 +36,7 @@ def _bars(real: Rows, variable: int, ours: np.ndarray, theirs: np.ndarray) -> li
     shown, coding = _shown_levels(real, variable, ours), real.scheme.codings[variable]
     bars = [
         {"answer": coding.describe(level), "real": ours[level], "synthetic": theirs[level]}
-        for level in np.flatnonzero(shown)
+        for level in np.flatnonzero(shown).tolist()
     ]
     rest = {"answer": None, "real": ours[~shown].sum(), "synthetic": theirs[~shown].sum()}
     return [*bars, rest] if bars and (rest["real"] or rest["synthetic"]) else bars

@@ -18,6 +18,8 @@ CLOSE_RATIO, FAR_RATIO = 1.35, 2.0  # of table error to that of real rows
 CLOSE_AUC, FAR_AUC = 0.65, 0.9
 FEW_IMPOSSIBLE, MANY_IMPOSSIBLE = 0.02, 0.15  # beyond real rows' share
 RISKS = {"memorised_share": 0.1, "membership_risk": 0.03, "attribute_risk": 0.03}  # lower limits
+COMMON_MATCHES = 0.5  # of real rows; beyond it, chance explains most of a plain copy
+EXCESSES = ("copy_excess", "near_copy_excess", "shadow_excess")  # any is a sign: chance is gone
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,19 @@ def exposure(findings: Findings) -> Answer:
             f"within one answer; between real households it is {percent(whole.yardstick)} and "
             f"{percent(near.yardstick)}."
         )
+    shadow = scores["shadow_share"]
+    if shadow.value is not None:
+        evidence.append(
+            f"{percent(shadow.value)} are twice as near to one household as to any other, as a "
+            f"disguised copy is; so are {percent(shadow.yardstick)} of real people."
+        )
     if nearer.value is not None:
         evidence.append(
             f"{percent(nearer.value)} are nearer to a training row than to an unseen one; "
             "50% is chance."
         )
     signs = [name for name, limit in RISKS.items() if (scores[name].interval or (0,))[0] > limit]
+    signs += [name for name in EXCESSES if scores[name].value]
     evidence += [f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs]
     unmade = [MEASURES[name].title.lower() for name in RISKS if scores[name].value is None]
     if unmade:
@@ -150,9 +159,12 @@ def exposure(findings: Findings) -> Answer:
         return Answer(question, "mixed", "There are signs that it remembers people.", evidence)
     if whole.value is None:
         return Answer(question, "unknown", "Not checked.", evidence)
+    if (whole.yardstick or 0) > COMMON_MATCHES:
+        headline = "Real rows match too often to tell copies from chance."
+        return Answer(question, "unknown", headline, evidence)
     if unmade:
         return Answer(question, "unknown", "No copies beyond chance; checks remain.", evidence)
-    return Answer(question, "good", "The checks found no sign.", evidence)
+    return Answer(question, "good", "No check raised an alarm.", evidence)
 
 
 def worst(findings: Findings, wording: Wording) -> list[str]:
@@ -168,8 +180,8 @@ def worst(findings: Findings, wording: Wording) -> list[str]:
             f"their answer to match the survey{lost if variable['lost'] > NOTICEABLE else ''}."
         )
     for cell in findings.metrics["impossible"].details.get("commonest", [])[:1]:
-        pair = " together with ".join(f"“{wording.statement(one)}”" for one in cell["answers"])
-        faults.append(f"{percent(cell['share'])} of people give {pair}, which no respondent does.")
+        both = " together with ".join(f"“{wording.statement(one)}”" for one in cell["answers"])
+        faults.append(f"{percent(cell['share'])} of people give {both}, which no respondent does.")
     for pair in worst_pairs(findings, 1):
         if pair["error"] > FAR_RATIO * pair["real"] + NOTICEABLE:
             faults.append(

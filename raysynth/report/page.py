@@ -15,28 +15,33 @@ TOPICS = {
 }
 
 
-def render(findings: Findings, words: wording.Wording) -> str:
-    environment = Environment(
+def environment() -> Environment:
+    """The templates, with the filters and names that every page shares."""
+    templates = Environment(
         loader=PackageLoader("raysynth.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    templates.filters |= {
         "number": wording.number,
         "percent": wording.percent,
         "listed": wording.listed,
         "whole": "{:,}".format,
     }
-    environment.globals |= {
-        "findings": findings,
-        "scores": findings.scores,
-        "words": words,
+    templates.globals |= {
         "answers": answers,
         "charts": charts,
         "METRICS": METRICS,
         "MEASURES": MEASURES,
         "TOPICS": TOPICS,
     }
-    return environment.get_template("page.html").render()
+    return templates
+
+
+def render(findings: Findings, words: wording.Wording) -> str:
+    templates = environment()
+    # Globals, because imported macros do not see the arguments of `render`.
+    templates.globals |= {"findings": findings, "scores": findings.scores, "words": words}
+    return templates.get_template("page.html").render()

@@ -78,14 +78,16 @@ class Wording:
         return answer["variable"] + (f": {self.answer(answer)}" if len(answer) > 1 else "")
 
     def analysis(self, analysis: dict[str, Any]) -> str:
-        subject = analysis["variable"]
+        subject, percentile = analysis["variable"], 100 * analysis["quantile"]
         if analysis["value"] is not None:
             subject += f" = {analysis['value']}"
         title = {
             "mean": "Mean of {}",
             "total": "Total of {}",
             "share": "Shares of {}",
-            "quantile": f"Percentile {100 * analysis['quantile']:g} of {{}}",
+            "quantile": "Median of {}"
+            if percentile == 50
+            else f"Percentile {percentile:g} of {{}}",
             "linear": "Linear regression of {}",
             "logistic": "Logistic regression of {}",
         }[analysis["kind"]].format(subject)

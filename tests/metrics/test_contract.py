@@ -52,7 +52,7 @@ def test_integer_weights_are_repeated_rows(files, name):
     assert same(ours, theirs)
 
 
-@pytest.mark.parametrize("name", [name for name in METRICS if name != "copies"])
+@pytest.mark.parametrize("name", [name for name in METRICS if name not in ("copies", "shadows")])
 def test_weights_matter(files, name):
     even = files.changed(lambda frame: frame.assign(weight=(frame.weight > 0) * 1.0))
     assert not same(even.run(name, keys=["sex"]).values, files.run(name, keys=["sex"]).values)

@@ -109,6 +109,17 @@ def test_a_lost_domain_and_a_separated_regression_give_no_number(frame):
     assert not logistic["lines"] and "did not converge" in next(iter(logistic["left_out"]))
 
 
+@pytest.mark.parametrize("answering", [0, 1, 4])
+@pytest.mark.parametrize("job", ["farm", "mill"])
+def test_a_regression_drops_a_level_that_few_answer_in(frame, job, answering):
+    rare = frame.index[(frame.job == job) & (frame.weight > 0) & frame.pay.notna()]
+    sparse = frame.assign(pay=frame.pay.mask(frame.index.isin(rare[answering:])))
+    analysis = {"kind": "linear", "variable": "pay", "predictors": ["job"]}
+    rest = frame.query("job != @job").dropna().groupby("job")
+    first, second = rest.apply(lambda one: np.average(one.pay, weights=one.weight))
+    assert estimates(survey_of(sparse), [analysis])[:, 0] == approx([first, second - first])
+
+
 def test_overlap():
     assert overlap(np.array([0, 4]), np.array([3, 5])) == approx((1 / 4 + 1 / 2) / 2)
     assert overlap(np.array([0, 1]), np.array([3, 4])) == -2

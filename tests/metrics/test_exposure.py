@@ -46,6 +46,20 @@ def test_copies_equal_brute_force(files):
     assert result.values["repeated_share"] == approx(synthetic.duplicated(NAMES).mean())
 
 
+def test_shadows_equal_brute_force(files):
+    train, synthetic = files.table("train"), files.table("synthetic")
+
+    def share(distances):
+        nearest = np.sort(pd.DataFrame(distances.T).groupby(train.home).min().to_numpy(), axis=0)
+        return np.mean(nearest[0] < nearest[1] / 2 - 1e-7)
+
+    own = train.home.to_numpy()[:, None] == train.home.to_numpy()
+    controls = np.where(own, np.inf, talk_distances(files, train, train))
+    result = files.run("shadows")
+    assert result.values["shadow_share"] == approx(share(talk_distances(files, synthetic, train)))
+    assert result.yardsticks["shadow_share"] == approx(share(controls))
+
+
 def test_closest_records_equal_brute_force(files):
     train, holdout, synthetic = (files.table(role) for role in files.frames)
     to_train, to_holdout = (talk_distances(files, synthetic, part) for part in (train, holdout))
