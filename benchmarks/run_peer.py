@@ -1,15 +1,16 @@
 """Fit one peer and draw rows: `python -m benchmarks.run_peer PEER SURVEY ROWS SEED OUT`.
 
-Runs in the peers' own environment. None takes sampling weights, so each models the weight as a
+Peers run in their own environment. None takes sampling weights, so each models the weight as a
 column and is scored under its synthetic weights.
 """
 
 import sys
 import tempfile
+from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.surveys import bench_folder, columns
+from benchmarks.surveys import bench_folder, columns, read_bench
 
 
 def tabular_argn(frame, numeric, rows, seed):
@@ -44,7 +45,17 @@ def sdv(synthesizer, frame, numeric, rows):
     return model.sample(rows)["survey"]
 
 
+def raysynth(survey, rows, seed, out):
+    import raysynth as rs
+    from raysynth.survey.files import write_table
+
+    model = rs.Synthesizer(seed=seed).fit(read_bench(survey))
+    write_table([model.sample(rows, seed)], Path(out), model.model.schema)
+
+
 def main(peer, survey, rows, seed, out):
+    if peer == "raysynth":
+        return raysynth(survey, int(rows), int(seed), out)
     declared = columns(survey)
     numeric = [*declared["numeric"], declared["weight"]]
     frame = pd.read_csv(

@@ -19,7 +19,8 @@ from raysynth.generators.neural.hardware import pick_dtype
 from raysynth.survey.simulated import simulated_survey
 
 # Table 1's fixed settings, with every term of the loss switched on.
-PAPER = {"noise_size": 15, "generator_lasso": 1e-7, "critic_lasso": 1e-7}
+PAPER = {"noise_size": 15, "numbers": "linear", "straight_through": False}
+PAPER |= {"critic_steps": 5, "generator_lasso": 1e-7, "critic_lasso": 1e-7}
 
 
 def seconds_per_call(step, device, calls=5):
@@ -42,7 +43,7 @@ def main():
     torch.set_num_threads(options.threads)
     rng = np.random.default_rng(0)
     survey = simulated_survey() if options.survey == "simulated" else read_bench(options.survey)
-    table = encode_table(survey.variables, survey.weights, survey.households, {}, 48, 5, rng)
+    table = encode_table(survey.variables, survey.weights, survey.households, {}, 72, 5, rng)
 
     def fast(precision):
         settings = PenaltySettings(

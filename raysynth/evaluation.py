@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from raysynth.atomic import staged
+from raysynth.atomic import write_text
 from raysynth.errors import InputError
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.copies import copy_excess
@@ -90,10 +90,10 @@ class Evaluation:
         for outcome in content["metrics"].values():
             for name, score in outcome["scores"].items():
                 score |= asdict(MEASURES[name])
-        _write(json.dumps(content, allow_nan=False, ensure_ascii=False), path, overwrite)
+        write_text(Path(path), json.dumps(content, allow_nan=False, ensure_ascii=False), overwrite)
 
     def to_html(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        _write(render(self.findings, self.wording), path, overwrite)
+        write_text(Path(path), render(self.findings, self.wording), overwrite)
 
 
 def evaluate(
@@ -121,7 +121,7 @@ def evaluate(
         files["holdout"] = real.read_like(holdout)
 
     reference, left_out = Reference(real, files.get("holdout")), chosen.left_out()
-    _check_holdout(reference)
+    check_holdout(reference)
     names = [name for name in METRICS if name not in left_out]
     pool = pool or ThreadPool(reference)
     outcomes = run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
@@ -137,7 +137,7 @@ def evaluate(
     return Evaluation(findings, Wording(real.schema))
 
 
-def _check_holdout(reference: Reference) -> None:
+def check_holdout(reference: Reference) -> None:
     """Controls that were also trained on would make a copy of them look innocent."""
     holdout = reference.holdout_rows
     if holdout is not None and copy_excess(reference.train_rows, holdout) > MOST_OVERLAP:
@@ -145,8 +145,3 @@ def _check_holdout(reference: Reference) -> None:
             "the holdout repeats rows of the real data; it must hold other households, "
             "which the generator never saw"
         )
-
-
-def _write(text: str, path: str | PathLike[str], overwrite: bool) -> None:
-    with staged(Path(path), overwrite) as draft:
-        draft.write_text(text, encoding="utf-8")

@@ -19,6 +19,7 @@ from raysynth.generators.training import Epoch, State, train
 from raysynth.release.copies import Copies
 from raysynth.release.given import Given
 from raysynth.release.model import Model, read_model, write_model
+from raysynth.release.slopes import find_tilts
 from raysynth.rules.learning import learn
 from raysynth.rules.listing import list_rules
 from raysynth.survey.columns import read_variables, to_frame
@@ -86,11 +87,14 @@ class Synthesizer:
         self.settings.check(survey)
         pick_device(self.settings.device)
         kind, rng = generator_class(self.name), np.random.default_rng([self.seed, 0])
-        table, logic = learn(survey, self.settings, kind.uses_weight_class, rng)
-        learner = kind(self.settings, table.encoders).learner(table, logic, team or Team(), rng)
+        table, logic = learn(survey, self.settings, kind.sequential, rng)
+        generator = kind(self.settings, table.encoders)
+        learner = generator.learner(table, logic, team or Team(), rng)
 
         def model() -> Model:
-            return Model.of(self.name, self.settings, survey, table, logic, learner.arrays())
+            arrays = learner.arrays()
+            tilts = find_tilts(generator, arrays, table, logic)
+            return Model.of(self.name, self.settings, survey, table, logic, arrays, tilts)
 
         def report(epoch: Epoch) -> None:
             if callback is not None:

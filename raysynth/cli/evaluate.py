@@ -1,15 +1,11 @@
 """Score a synthetic file from any tool, and write its report."""
 
-import tomllib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from raysynth.atomic import check_free
 from raysynth.cli import arguments as shared
 from raysynth.errors import InputError
-
-MISSED_THRESHOLD = 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,8 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     from raysynth.evaluation import EvaluationSettings, evaluate
+    from raysynth.settings import merged, read_toml
 
-    settings = _merged(_job_settings(arguments.job), shared.settings_from(arguments))
+    stored = read_toml(arguments.job) if arguments.job else {}
+    settings = merged(stored, {"evaluation": shared.settings_from(arguments)})["evaluation"]
     EvaluationSettings.parse(settings)
     scores, report = arguments.out / "scores.json", arguments.out / "report.html"
     if arguments.out.is_file():
@@ -39,22 +37,4 @@ def run(arguments: Namespace) -> int:
     result.to_json(scores, arguments.overwrite)
     result.to_html(report, arguments.overwrite)
     print(f"{result.summary()}\nReport: {report}")
-    return MISSED_THRESHOLD if result.missed else 0
-
-
-def _job_settings(path: Path | None) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(path.read_text("utf-8")).get("evaluation", {}) if path else {}
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} could not be read: {error}") from None
-    if not isinstance(table, dict):
-        raise InputError(f"{path}: evaluation must be a table")
-    return table
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """So that `--set thresholds.auc=0.7` keeps the job's other thresholds."""
-    tables = [
-        key for key in base if isinstance(base[key], dict) and isinstance(changes.get(key), dict)
-    ]
-    return base | changes | {key: base[key] | changes[key] for key in tables}
+    return shared.MISSED_THRESHOLD if result.missed else 0

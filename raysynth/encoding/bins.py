@@ -98,7 +98,7 @@ def fit_bins(
     storable = (distinct.holders >= threshold) & ~np.isin(distinct.values, rare)
     taken = np.union1d(raw.values, distinct.values)
     bin_of = np.full(len(distinct.values), -1)
-    bins = []
+    bins: list[Bin] = []
     for sign in (-1, 0, 1):
         members = np.flatnonzero(np.sign(distinct.values) == sign)
         if distinct.enough(members, threshold):

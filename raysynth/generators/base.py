@@ -86,8 +86,9 @@ class Generator(ABC):
 
     Settings: ClassVar[type[ModelSettings]]
     search_space: ClassVar[SearchSpace]
-    # Whether the first variable is to be the class of the sampling weight.
-    uses_weight_class: ClassVar[bool] = False
+    # Whether a variable's odds depend on the answers before it. The first variable is then the
+    # class of the sampling weight.
+    sequential: ClassVar[bool] = False
 
     def __init__(self, settings: ModelSettings, encoders: list[Encoder]) -> None:
         self.settings = settings

@@ -51,8 +51,11 @@ def run_metrics(
     settings: MetricSettings,
     seed: int,
     pool: Pool,
+    yardsticks: bool = True,
 ) -> dict[str, Outcome]:
     plans = {name: Plan.of(name, reference, len(synthetic), settings, seed) for name in names}
+    if not yardsticks:
+        plans = {name: Plan(plan.values) for name, plan in plans.items()}
     jobs = [job for plan in plans.values() for job in plan.jobs]
     answers = dict(zip(jobs, pool.map(jobs, synthetic), strict=True))
     return {name: _gather(name, plan, answers) for name, plan in plans.items()}

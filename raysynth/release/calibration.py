@@ -50,7 +50,7 @@ def draw(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def draw_at(odds: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The state at which each row's running sum of odds passes its point."""
-    states = np.zeros(len(points), dtype=np.int16 if len(odds) < 2**15 else np.int32)
+    states: np.ndarray = np.zeros(len(points), dtype=np.int16 if len(odds) < 2**15 else np.int32)
     for row in odds[:-1]:
         points -= row
         states += points >= 0

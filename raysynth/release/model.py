@@ -19,6 +19,7 @@ from raysynth.generators import generator_class
 from raysynth.generators.base import Arrays, ModelSettings
 from raysynth.generators.neural.hardware import Device
 from raysynth.release.sampler import Sampler
+from raysynth.release.tilts import PREFIX, Tilts
 from raysynth.rules.logic import Logic
 from raysynth.survey.schema import Schema
 from raysynth.survey.survey import Survey
@@ -40,6 +41,7 @@ class Model:
     protections: dict[str, Protection]
     logic: Logic
     arrays: Arrays
+    tilts: Tilts
 
     @classmethod
     def of(
@@ -50,6 +52,7 @@ class Model:
         table: Table,
         logic: Logic,
         arrays: Arrays,
+        tilts: Tilts,
     ) -> "Model":
         classes = table.states[0] if table.encoders[0].name == WEIGHT_CLASS else []
         return cls(
@@ -63,12 +66,13 @@ class Model:
             {key: one for key, one in table.protections.items() if key in survey.variables},
             logic,
             arrays,
+            tilts,
         )
 
     @cached_property
     def sampler(self) -> Sampler:
         generator = generator_class(self.name)(self.settings, self.logic.encoders)
-        return Sampler(generator, self.arrays, self.logic, self.variables)
+        return Sampler(generator, self.arrays, self.logic, self.tilts, self.variables)
 
     def notes(self) -> list[str]:
         notes = []
@@ -111,6 +115,7 @@ def write_model(model: Model, path: Path, overwrite: bool) -> None:
         "formulas": model.logic.formulas,
     }
     tensors = {**model.arrays, "exclusions": model.logic.exclusions, "firm": model.logic.firm}
+    tensors |= model.tilts.arrays()
     with staged(path, overwrite) as folder:
         folder.mkdir(mode=0o700)
         (folder / DESCRIPTION).write_text(json.dumps(description, allow_nan=False), "utf-8")
@@ -128,6 +133,7 @@ def read_model(path: Path, device: Device) -> Model:
         schema = Schema.parse(stored.pop("schema"))
         settings = {**stored.pop("settings"), "device": device}
         encoders = [Encoder.from_json(encoder) for encoder in stored.pop("encoders")]
+        tilts = {name: arrays.pop(name) for name in list(arrays) if name.startswith(PREFIX)}
         return Model(
             settings=generator_class(stored["name"]).Settings.parse(settings),
             schema=schema,
@@ -140,6 +146,7 @@ def read_model(path: Path, device: Device) -> Model:
                 schema.rules,
             ),
             arrays=arrays,
+            tilts=Tilts(encoders, tilts),
             **stored,
         )
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, SafetensorError) as error:

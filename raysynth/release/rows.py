@@ -6,6 +6,7 @@ import numpy as np
 
 from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.generators.base import Draft
+from raysynth.release.tilts import Tilts
 from raysynth.rules.formulas import apply
 from raysynth.rules.logic import Logic
 from raysynth.rules.written import WrittenRule
@@ -13,8 +14,8 @@ from raysynth.survey.variable import Variable
 
 
 class Rows:
-    def __init__(self, logic: Logic, draft: Draft, count: int) -> None:
-        self.logic, self.draft = logic, draft
+    def __init__(self, logic: Logic, draft: Draft, count: int, tilts: Tilts) -> None:
+        self.logic, self.draft, self.tilts = logic, draft, tilts
         self.bars = logic.no_bars(count)
         self.states: dict[str, np.ndarray] = {}
         self.numbers: dict[str, np.ndarray] = {}
@@ -27,7 +28,9 @@ class Rows:
         encoder = self.logic.encoders[variable]
         if encoder.name == WEIGHT_CLASS:
             return np.tile(np.array(encoder.shares, dtype=np.float32)[:, None], len(rows))
-        return self.draft.probabilities(variable, rows)
+        odds = self.draft.probabilities(variable, rows)
+        self.tilts.apply_(odds, variable, list(self.states.values()), rows)
+        return odds
 
     def write(self, variable: int, states: np.ndarray, numbers: np.ndarray) -> None:
         encoder = self.logic.encoders[variable]

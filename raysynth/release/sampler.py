@@ -13,6 +13,7 @@ from raysynth.release.copies import Copies
 from raysynth.release.drawing import draw_rows
 from raysynth.release.given import COPIES, Given, draw_given
 from raysynth.release.rows import Rows
+from raysynth.release.tilts import Tilts
 from raysynth.rules.logic import Logic
 from raysynth.rules.written import parse_rule
 from raysynth.survey.variable import Variable
@@ -31,6 +32,7 @@ class Sampler:
     generator: Generator
     arrays: Arrays
     logic: Logic
+    tilts: Tilts
     names: list[str]  # the survey's own variables, without the hidden ones
 
     def draw(
@@ -91,7 +93,7 @@ class Sampler:
         return int(np.clip(CELLS_PER_PART // self.logic.starts[-1], SMALLEST_PART, LARGEST_PART))
 
     def _rows(self, count: int, rng: np.random.Generator) -> Rows:
-        return Rows(self.logic, self.generator.draft(self.arrays, count, rng), count)
+        return Rows(self.logic, self.generator.draft(self.arrays, count, rng), count, self.tilts)
 
     def _variables(self, rows: Rows, chosen: np.ndarray) -> Variables:
         return {name: rows.variable(name).take(chosen) for name in self.names}

@@ -11,8 +11,14 @@ from raysynth.report.page import environment
 REAL = "real rows"
 PAPER = ("wasserstein", "svdd", "svdd_numeric", "kl", "fid", "cvm")  # Tables 3 and 6
 REPEATED = ("wasserstein", "svdd", "svdd_numeric", "kl", "fid")  # Table 4
-PARTS = ("fid_location", "fid_scale", "svdd_centre_norm_difference", "svdd_centre_distance")
-PARTS += ("svdd_radius_real", "svdd_radius_synthetic")  # Table 7
+PARTS = (  # Table 7
+    "fid_location",
+    "fid_scale",
+    "svdd_radius_real",
+    "svdd_radius_synthetic",
+    "svdd_centre_norm_difference",
+    "svdd_centre_distance",
+)
 TALK = ("srmse_3", "ssciot", "wasserstein_dcr")
 OTHERS = ("tvd_3", "auc", "impossible_share", "nearer_share")
 SCORES = (*PAPER, *TALK, *OTHERS)

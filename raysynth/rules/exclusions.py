@@ -19,7 +19,7 @@ from raysynth.survey.variable import count_households
 
 WORD = 32
 FIRM = 4  # times the evidence
-MARGIN = 2  # bins
+MARGIN = 1  # bins
 CELLS_AT_ONCE = 2_000_000
 FIXING_SHARE = 0.9  # of a variable's states must have one partner each, for it to fix another
 

@@ -27,7 +27,7 @@ def list_rules(logic: Logic, firm_only: bool) -> list[str]:
         for second, effect in shown[place + 1 :]:
             alike: dict[bytes, list[int]] = {}
             block = barred[:, slice(*logic.starts[second : second + 2])]
-            for state in np.flatnonzero(block.any(axis=1)):
+            for state in np.flatnonzero(block.any(axis=1)).tolist():
                 alike.setdefault(block[state].tobytes(), []).append(state)
             for states in alike.values():
                 flags = block[states[0]]

@@ -1,7 +1,6 @@
 """A job file: everything that decides a run's result."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,7 +13,7 @@ from raysynth.errors import InputError
 from raysynth.evaluation import EvaluationSettings
 from raysynth.generators import DEFAULT, generator_class
 from raysynth.generators.base import ModelSettings, Range
-from raysynth.settings import Settings
+from raysynth.settings import Settings, merged, read_toml
 from raysynth.survey.survey import Survey, read_survey
 from raysynth.synthesizer import random_seed
 
@@ -84,8 +83,8 @@ class Job(Settings):
         return self.name or re.sub(r"\W+", "-", self.data.path.name.split(".")[0]) or "survey"
 
     def model_settings(self, *changes: Mapping[str, Any]) -> ModelSettings:
-        merged = {key: value for one in (self.settings, *changes) for key, value in one.items()}
-        return generator_class(self.model).Settings.parse(merged)
+        values = {key: value for one in (self.settings, *changes) for key, value in one.items()}
+        return generator_class(self.model).Settings.parse(values)
 
     def space(self) -> Space:
         """The generator's search space, less what the job fixes, with what the job adds."""
@@ -122,15 +121,9 @@ class Job(Settings):
 
 def read_job(path: Path | None, *changes: Mapping[str, Any]) -> Job:
     """A job file, or an empty job, with changes on top. Paths in a file are relative to it."""
-    stored: dict[str, Any] = {}
-    if path is not None:
-        try:
-            stored = tomllib.loads(path.read_text("utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeError) as error:
-            raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
-        stored = _anchored(stored, path.parent)
+    stored = _anchored(read_toml(path), path.parent) if path else {}
     for change in changes:
-        stored = _merged(stored, _anchored(change, Path()))
+        stored = merged(stored, _anchored(change, Path()))
     return Job.parse(stored)
 
 
@@ -143,11 +136,3 @@ def _anchored(job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         return value
 
     return dict(walk(job))
-
-
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merged(merged[key], value) if nested else value
-    return merged

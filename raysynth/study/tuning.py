@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 
 from raysynth.errors import InputError
-from raysynth.evaluation import Evaluation, evaluate
+from raysynth.evaluation import Evaluation, check_holdout, evaluate
 from raysynth.generators import generator_class
 from raysynth.metrics.reference import Reference
 from raysynth.study.job import Job
@@ -37,6 +37,7 @@ class Parts:
         fitted, test = survey, None
         if job.data.holdout:
             test = survey.read_like(job.data.holdout)
+            check_holdout(Reference(fitted, test))
         elif job.split.test:
             fitted, test = survey.split(job.split.test, job.seed)
         search &= job.search.most_trials != 0
@@ -47,7 +48,7 @@ class Parts:
         """Refuse whatever in the job does not fit the survey."""
         job.model_settings(job.final).check(self.whole)
         job.evaluation.check(self.whole)
-        if job.release.oversample and not generator_class(job.model).uses_weight_class:
+        if job.release.oversample and not generator_class(job.model).sequential:
             raise InputError(f"setting release.oversample: model {job.model!r} cannot keep it")
         job.model_settings().check_size(self.search[0] if self.search else self.fitted)
 
@@ -58,7 +59,8 @@ class Tuned(NamedTuple):
 
 
 def tune_and_fit(job: Job, parts: Parts, cluster: "Cluster", run: "Run", say: Say) -> Tuned:
-    point, costs = {}, {"search_cpu_seconds": 0.0}
+    point: dict[str, Any] = {}
+    costs = {"search_cpu_seconds": 0.0}
     if parts.search and job.space():
         point, costs["search_cpu_seconds"] = _search(job, *parts.search, cluster, run, say)
     settings = job.model_settings(point, job.final).model_dump()

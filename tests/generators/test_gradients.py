@@ -13,8 +13,8 @@ from raysynth.rules.learning import learn
 BATCH = 64
 GAMES = [
     ("wgan-gp", {}),
-    ("wgan-gp", {"temperature": 0, "layers": 3, "numbers": "linear"}),
-    ("wgan-gp", {"temperature": 0.5, "layers": 1}),
+    ("wgan-gp", {"straight_through": False, "layers": 3, "numbers": "linear"}),
+    ("wgan-gp", {"numbers": "linear", "layers": 1}),
     ("wgan-qt", {}),
     ("wgan-cp", {}),
     ("wgan-cp", {"weighting": "loss"}),
@@ -33,7 +33,7 @@ def learner(labour_survey):
         chosen = kind.Settings.parse(
             {"batch_size": BATCH, "precision": "float32", "device": "cpu"} | settings
         )
-        table, logic = learn(labour_survey, chosen, kind.uses_weight_class, rng())
+        table, logic = learn(labour_survey, chosen, kind.sequential, rng())
         return kind(chosen, table.encoders).learner(table, logic, team or Team(), rng())
 
     return make
@@ -53,10 +53,10 @@ def perceptron(values, inputs, slope):
     return inputs
 
 
-def generate(one, values, noise, gumbels=0, temperature=1):
+def generate(one, values, noise, gumbels=0):
     outputs, softmaxes = perceptron(values, noise, one.settings.slope), one.heads.softmaxes
     logits, numbers = outputs[:, : softmaxes.width], outputs[:, softmaxes.width :]
-    parts = ((logits + gumbels) / temperature).split(sorted(softmaxes.sizes.tolist()), dim=1)
+    parts = (logits + gumbels).split(sorted(softmaxes.sizes.tolist()), dim=1)
     numbers = (
         numbers.sigmoid()
         if one.settings.numbers == "normal"
@@ -77,8 +77,10 @@ def test_games(learner, name, settings, precision, tolerance):
     game = learner(name, precision=precision, **settings)
     chosen, noise, real = game.settings, game.noise(rng()), game.real(rng(), game.weighting)
     ours, theirs = taped(game.generator.parameters), taped(game.critic.parameters)
-    gumbel = (game.gumbel_noise(rng()).T.float(), chosen.temperature) if chosen.temperature else ()
-    fake, rows = generate(game, ours, noise.float(), *gumbel), real.rows.float()
+    gumbels = game.gumbel_noise(rng()).T.float() if chosen.straight_through else 0
+    fake, rows = generate(game, ours, noise.float(), gumbels), real.rows.float()
+    if chosen.straight_through:
+        fake = fake + (game.generate(noise, rng()).rows.T - fake).detach()
 
     def critic(inputs):
         return perceptron(theirs, inputs, chosen.slope)
@@ -100,7 +102,7 @@ def test_games(learner, name, settings, precision, tolerance):
         (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
         critic_loss = critic_loss + chosen.penalty * (slope.norm(dim=1) - 1).square().mean()
 
-    losses = game.critic_gradient(real, game.generate(noise, rng())[0], rng())
+    losses = game.critic_gradient(real, game.generate(noise, rng()).rows, rng())
     assert float(sum(losses.values())) == pytest.approx(
         critic_loss.item(), rel=tolerance, abs=tolerance / 10
     )
@@ -111,6 +113,18 @@ def test_games(learner, name, settings, precision, tolerance):
     assert_gradients(game.generator.parameters, ours, generator_loss, tolerance)
 
 
+def test_straight_through_rows_are_draws_from_the_softmaxes(learner):
+    game, stream = learner("gan"), rng()
+    noise, softmaxes = 3 * game.noise(rng()), game.heads.softmaxes
+    rows = torch.stack([game.generate(noise, stream).rows.T for _ in range(400)])
+    rows, odds = (
+        rows[..., : softmaxes.width],
+        generate(game, taped(game.generator.parameters), noise),
+    )
+    assert (rows.sum(2) == len(softmaxes.sizes)).all()
+    assert (rows.mean(0) - odds[:, : softmaxes.width]).abs().max() < 0.13
+
+
 def test_clipping_bounds_every_parameter_of_the_critic(learner):
     game = learner("wgan-cp", clip=0.01)
     game.critic_step(rng())
@@ -119,7 +133,7 @@ def test_clipping_bounds_every_parameter_of_the_critic(learner):
 
 @pytest.mark.parametrize("reconstruction", ["squared", "likelihood"])
 def test_autoencoder(learner, reconstruction):
-    vae = learner("vae", reconstruction=reconstruction)
+    vae = learner("vae", numbers="linear", reconstruction=reconstruction)
     real, noise = vae.real(rng()), vae.noise(rng())
     encoder, decoder = taped(vae.other.parameters), taped(vae.generator.parameters)
     mean, log_variance = perceptron(encoder, real.rows, vae.settings.slope).chunk(2, dim=1)

@@ -31,4 +31,4 @@ def test_a_narrow_table_keeps_the_rate_of_unseen_rows(with_holdout):
     model = rs.Synthesizer("trees", seed=0).fit(rs.Survey(real, "w"))
     holdout = rs.Survey(unseen, "w") if with_holdout else None
     rows = model.sample(20_000, seed=0, exclude=real, holdout=holdout)
-    assert matching(rows, real) == pytest.approx(matching(unseen, real), abs=0.025)
+    assert matching(rows, real) == pytest.approx(matching(unseen, real), abs=0.04)

@@ -49,10 +49,32 @@ def test_rules_agree_with_pandas(frame, survey, rule, broken):
 @given(
     st.lists(
         st.sampled_from(
-            "if then not ( ) age kind 'a' 3 - + = < in is missing and or , __import__ `".split()
+            [
+                "if",
+                "then",
+                "not",
+                "(",
+                ")",
+                "age",
+                "kind",
+                "'a'",
+                "3",
+                "-",
+                "+",
+                "=",
+                "<",
+                "in",
+                "is",
+                "missing",
+                "and",
+                "or",
+                ",",
+                "__import__",
+                "`",
+            ]
         )
     )
-)  # noqa: SIM905
+)
 def test_any_text_is_a_rule_or_a_clear_error(tokens):
     try:
         rule = parse_rule(" ".join(tokens), {"age": None, "kind": None})

@@ -1,5 +1,7 @@
 """The game of Algorithms 1 to 3: some steps of the critic, then one of the generator."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -17,18 +19,16 @@ from raysynth.generators.adversarial.noise import (
 from raysynth.generators.base import Range, SearchSpace, Team
 from raysynth.generators.neural.hardware import add_product_, product
 
-
 GUMBEL_OFFSETS = 2**20
 
 
 class GameSettings(NoiseSettings):
     critic_width: int = Field(256, ge=1, le=16_384)
-    critic_steps: int = Field(5, ge=1, le=1_000)
+    critic_steps: int = Field(2, ge=1, le=1_000)
     critic_lasso: float = Field(0.0, ge=0)
     critic_ridge: float = Field(1e-6, ge=0)
-    # With Gumbel noise, the critic sees near one-hot draws of each softmax. 0: the softmax itself.
-    temperature: float = Field(0.0, ge=0)
-    straight: bool = False
+    # The critic sees a Gumbel draw from each softmax, one-hot like a real row, in its place.
+    straight_through: bool = True
 
 
 GAME_SPACE: SearchSpace = {
@@ -37,6 +37,12 @@ GAME_SPACE: SearchSpace = {
     "critic_lasso": Range(1e-9, 1e-6),
     "critic_ridge": Range(1e-8, 1e-5),
 }
+
+
+class Fake(NamedTuple):
+    rows: Tensor  # what the critic sees, units by batch
+    outputs: Tensor  # what the gradient goes back through
+    hidden: list[Tensor]
 
 
 class Game(NoiseLearner):
@@ -56,7 +62,7 @@ class Game(NoiseLearner):
         self.fake_shares = self.tensor(share[self.part])
         # Drawing fresh Gumbel noise would cost as much as the step, so batches are cut from a pool.
         units = self.heads.softmaxes.width * self.settings.batch_size
-        pool = units + GUMBEL_OFFSETS if self.settings.temperature else 0
+        pool = units + GUMBEL_OFFSETS if self.settings.straight_through else 0
         self.gumbels = self.tensor(rng.gumbel(size=pool))
 
     def gumbel_noise(self, rng: np.random.Generator) -> Tensor:
@@ -64,23 +70,17 @@ class Game(NoiseLearner):
         batch = self.gumbels[start : start - GUMBEL_OFFSETS].view(-1, self.settings.batch_size)
         return batch[:, self.part]
 
-    def generate(self, noise: Tensor, rng: np.random.Generator) -> tuple[Tensor, list[Tensor]]:
-        """Fake rows as units by batch, and the generator's hidden layers."""
+    def generate(self, noise: Tensor, rng: np.random.Generator) -> Fake:
         hidden = self.generator.hidden(self.generator.first(noise))
         outputs = self.generator.output(hidden)
-        if temperature := self.settings.temperature:
-            outputs[: self.heads.softmaxes.width].add_(self.gumbel_noise(rng)).div_(temperature)
-        self.heads.activate_(outputs)
-        self.soft = outputs
-        if self.settings.straight:
-            outputs = outputs.clone()
-            for block in self.heads.softmaxes._blocks(outputs):
-                block.copy_(block == block.amax(1, keepdim=True))
-        return outputs, hidden
+        if not self.settings.straight_through:
+            return Fake(self.heads.activate_(outputs), outputs, hidden)
+        outputs[: self.heads.softmaxes.width] += self.gumbel_noise(rng)
+        return Fake(self.heads.softmaxes.hardened(self.heads.activate_(outputs)), outputs, hidden)
 
     def critic_step(self, rng: np.random.Generator) -> dict[str, Tensor]:
         real = self.real(rng, self.weighting)
-        losses = self.critic_gradient(real, self.generate(self.noise(rng), rng)[0], rng)
+        losses = self.critic_gradient(real, self.generate(self.noise(rng), rng).rows, rng)
         self.update(self.critic, self.settings.critic_lasso, self.settings.critic_ridge)
         return losses
 
@@ -105,14 +105,11 @@ class Game(NoiseLearner):
         return {**losses, "generator_loss": loss}
 
     def generator_gradient(self, noise: Tensor, rng: np.random.Generator) -> Tensor:
-        fake, hidden = self.generate(noise, rng)
+        fake, outputs, hidden = self.generate(noise, rng)
         judged = self.critic.hidden(self.critic.first(fake.T))
         loss, top = self.generator_loss(self.critic.output(judged).T)
         in_rows = product(self.critic.matrices[0].T, self.critic.deltas(judged, top)[0].T)
-        in_outputs = self.heads.backward_(in_rows, self.soft)
-        if self.settings.temperature:
-            in_outputs[: self.heads.softmaxes.width] /= self.settings.temperature
-        self.generator.backward(noise, hidden, in_outputs.T)
+        self.generator.backward(noise, hidden, self.heads.backward_(in_rows, outputs).T)
         return loss
 
     def first_gradient(self, delta: Tensor, fake: Tensor, real: Real) -> Tensor:

@@ -1,7 +1,8 @@
 """A row as one vector (section 3.4): a softmax for each variable, then a unit for each number.
 
 A numeric variable has both. Its softmax chooses between its labels, its spikes and "any other
-number"; its unit gives that number's position among the others, between 0 and 1.
+number"; its unit gives that number's position among the others, between 0 and 1. On the scale
+"bins" it has no unit, and its softmax chooses the bin.
 """
 
 from typing import Literal
@@ -15,19 +16,18 @@ from torch.nn.functional import leaky_relu
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators.neural.softmaxes import Softmaxes
 
-Scale = Literal["rank", "linear", "normal"]
+Scale = Literal["bins", "linear", "normal"]
 SPIKE_SHARE = 0.05  # of the rows that hold a number
 FLOOR = 1e-12  # leaves calibration and the rules a state to turn to
 
 
 def positions(encoder: Encoder, others: np.ndarray, scale: Scale) -> np.ndarray:
     """Where the bins that are not spikes lie between 0 and 1."""
-    shares = np.array(encoder.shares)[others]
-    values = (np.cumsum(shares) - shares / 2) / shares.sum()
     if scale == "linear":
         values = np.array([encoder.bins[state - len(encoder.labels)].mean for state in others])
-    elif scale == "normal":  # eq. 11
-        values = ndtri(values)
+    else:  # eq. 11
+        shares = np.array(encoder.shares)[others]
+        values = ndtri((np.cumsum(shares) - shares / 2) / shares.sum())
     return (values - values[0]) / (np.ptp(values) or 1)
 
 
@@ -40,7 +40,7 @@ class Heads:
         for variable, encoder in enumerate(encoders):
             shares = np.array(encoder.shares)
             own = np.ones(encoder.size, dtype=bool)
-            if encoder.bins:
+            if encoder.bins and scale != "bins":
                 numbers = shares[len(encoder.labels) :]
                 single = np.equal(*encoder.ranges)
                 own[len(encoder.labels) :] = single & (numbers >= SPIKE_SHARE * numbers.sum())

@@ -25,7 +25,7 @@ from raysynth.generators.neural.perceptron import Perceptron, initial_perceptron
 
 Weighting = Literal["draws", "loss", "none"]
 
-MIN_STEPS = 3_000  # when `epochs` is not set, a small survey gets more of them
+MIN_STEPS = 4_000  # when `epochs` is not set, a small survey gets more of them
 
 
 class NoiseSettings(ModelSettings):
@@ -40,7 +40,7 @@ class NoiseSettings(ModelSettings):
     beta2: float = Field(0.9, ge=0, lt=1)
     generator_lasso: float = Field(0.0, ge=0)
     generator_ridge: float = Field(1e-6, ge=0)
-    numbers: Scale = "rank"
+    numbers: Scale = "bins"
     averaging: float = Field(0.995, ge=0, lt=1)  # decay of the parameters' moving average
 
 

@@ -47,7 +47,10 @@ class Parameters:
         # The kernel behind torch.optim.AdamW, whose import would cost seconds (torch._dynamo).
         self._steps += 1
         torch._fused_adamw_(
-            *([part] for part in (self.flat, self.gradient, *self._moments)),  # type: ignore[arg-type]
+            [self.flat],
+            [self.gradient],
+            [self._moments[0]],
+            [self._moments[1]],
             [],
             [self._steps],
             lr=rate,

@@ -26,6 +26,13 @@ class Softmaxes:
         for block in self._blocks(logits):
             torch.softmax(block, 1, out=block)
 
+    def hardened(self, units: Tensor) -> Tensor:
+        """A copy in which each softmax is 1 at its largest unit, and 0 elsewhere."""
+        hard = units.clone()
+        for block in self._blocks(hard):
+            block.eq_(block.amax(1, keepdim=True))
+        return hard
+
     def backward_(self, gradient: Tensor, probabilities: Tensor) -> None:
         """Turn a gradient in the probabilities into the gradient in the logits."""
         for block, shares in zip(self._blocks(gradient), self._blocks(probabilities), strict=True):

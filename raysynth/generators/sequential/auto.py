@@ -12,7 +12,6 @@ from torch import Tensor
 
 from raysynth.encoding.table import Table
 from raysynth.generators.base import Arrays, SearchSpace, Team
-from raysynth.generators.neural.hardware import pick_device
 from raysynth.generators.sequential.autoregressive import (
     Autoregressive,
     NetworkLearner,
@@ -33,8 +32,8 @@ class AutoSettings(NetworkSettings, TreeSettings):
 
 
 class MixedDraft(NetworkDraft):
-    def __init__(self, layout: Layout, arrays: Arrays, rows: int, device: torch.device) -> None:
-        super().__init__(layout, {k: v for k, v in arrays.items() if "." not in k}, rows, device)
+    def __init__(self, layout: Layout, arrays: Arrays, rows: int, settings: AutoSettings) -> None:
+        super().__init__(layout, arrays, rows, settings)
         self.trees, self.says = TreeDraft(arrays), arrays["mixture.says"]
 
     def probabilities(self, variable: int, rows: np.ndarray) -> np.ndarray:
@@ -70,7 +69,7 @@ class MixedLearner(NetworkLearner):
     def arrays(self) -> Arrays:
         examples, arrays = self.examples, super().arrays()
         held = np.flatnonzero(examples.held)
-        network = NetworkDraft(self.layout, arrays, len(held), self.device)
+        network = NetworkDraft(self.layout, arrays, len(held), self.settings)
         says = np.zeros((len(examples.encoders), 2), dtype=np.float32)
         for variable, forest in enumerate(self.trees.forests):
             rows = examples.choices(variable, held=True)
@@ -122,4 +121,4 @@ class Auto(Autoregressive):
         return MixedLearner(self.settings, self.layout, examples, team, rng)
 
     def draft(self, arrays: Arrays, rows: int, rng: np.random.Generator) -> MixedDraft:
-        return MixedDraft(self.layout, arrays, rows, pick_device(self.settings.device))
+        return MixedDraft(self.layout, arrays, rows, self.settings)

@@ -18,6 +18,7 @@ from raysynth.rules.logic import Logic
 
 BARRED_LOGIT = -1e4
 ROWS_AT_ONCE = 1_024
+USUAL_ROWS = 10_000
 
 
 class NetworkSettings(SequentialSettings):
@@ -26,7 +27,7 @@ class NetworkSettings(SequentialSettings):
     batch_size: int = Field(256, ge=2, le=65_536)
     width: int = Field(384, ge=1, le=16_384)
     learning_rate: float = Field(4e-3, gt=0)
-    dropout: float = Field(0.35, ge=0, lt=1)
+    dropout: float = Field(0.38, ge=0, le=0.9)  # at USUAL_ROWS; fewer rows get more
     decay: float = Field(0.1, ge=0)
 
 
@@ -58,6 +59,8 @@ class NetworkLearner:
         self.record = torch.tensor([np.inf, 0], dtype=torch.float64)  # best loss, epochs since
         self.places = (examples.states + layout.softmaxes.starts[:, None]).T.astype(np.int32)
         self.barred = self._pack_barred()
+        scarcity = (USUAL_ROWS / max(len(self.places), USUAL_ROWS / 5)) ** 0.4
+        self.keep = 1 / (1 + scarcity * settings.dropout / (1 - settings.dropout))
 
     def epoch(self, index: int, rng: np.random.Generator) -> dict[str, float]:
         rows = rng.permutation(np.flatnonzero(~self.examples.held))
@@ -82,7 +85,7 @@ class NetworkLearner:
 
     def gradient(self, batch: np.ndarray, rng: np.random.Generator) -> Tensor:
         """Set this worker's part of the batch's gradient, and return its part of the loss."""
-        part, keep = self.team.part(len(batch)), 1 - self.settings.dropout
+        part, keep = self.team.part(len(batch)), self.keep
         shares = self._tensor((self.examples.weights[batch] / len(batch))[part])
         shape = 2, self.settings.width, len(batch)
         draws = np.frombuffer(rng.bytes(int(np.prod(shape))), np.uint8).reshape(shape)
@@ -161,11 +164,11 @@ class NetworkLearner:
 class Autoregressive(Generator):
     Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
     settings: NetworkSettings
-    uses_weight_class = True
+    sequential = True
     search_space: ClassVar[SearchSpace] = {
         "width": [256, 384, 512],
         "learning_rate": Range(2e-3, 8e-3),
-        "dropout": Range(0.05, 0.4),
+        "dropout": Range(0.15, 0.5),
         "decay": Range(0.03, 0.5),
     }
 
@@ -180,4 +183,4 @@ class Autoregressive(Generator):
         return NetworkLearner(self.settings, self.layout, examples, team, rng)
 
     def draft(self, arrays: Arrays, rows: int, rng: np.random.Generator) -> NetworkDraft:
-        return NetworkDraft(self.layout, arrays, rows, pick_device(self.settings.device))
+        return NetworkDraft(self.layout, arrays, rows, self.settings)

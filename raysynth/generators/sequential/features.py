@@ -23,6 +23,18 @@ def spikes(encoder: Encoder) -> np.ndarray:
     return flags
 
 
+def coarse_classes(encoder: Encoder, sizes: np.ndarray, most: int) -> np.ndarray:
+    """A class for each state: the commonest spikes alone, and quantiles of the rest."""
+    own = np.flatnonzero(spikes(encoder))
+    own = own[np.argsort(-sizes[own], kind="stable")][: most // 3 if encoder.bins else most - 1]
+    rest = sizes.astype(float)
+    rest[own] = 0
+    middles = (np.cumsum(rest) - rest / 2) / (rest.sum() * 1.000001 or 1)
+    classes = len(own) + (middles * (most - len(own))).astype(np.int32)
+    classes[own] = np.arange(len(own))
+    return np.unique(classes, return_inverse=True)[1].astype(np.int32)
+
+
 def normal_scores(encoder: Encoder) -> np.ndarray:
     """Of each bin among the numbers other than zero; 0 for labels and for zero itself."""
     scores = np.zeros(encoder.size)

@@ -13,10 +13,10 @@ from raysynth.generators.sequential.examples import Examples
 from raysynth.generators.sequential.features import spikes
 from raysynth.generators.sequential.growing import TreeSettings, grow
 from raysynth.generators.sequential.tree_inputs import (
-    coarse_classes,
     linear_forecast,
     rank_predecessors,
     split_order,
+    target_classes,
 )
 from raysynth.survey.variable import count_households
 
@@ -103,7 +103,7 @@ def _add_up(table: Tensor, rows: np.ndarray) -> Tensor:
 def _terms(
     examples: Examples, variable: int, rows: np.ndarray, ranked: np.ndarray, inputs: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    classes = coarse_classes(examples.encoders[variable], examples.states[variable, rows])
+    classes = target_classes(examples.encoders[variable], examples.states[variable, rows])
     sums = [
         {other: split_order(examples.encoders[other], examples.states[other, rows], classes)}
         for other in ranked[:inputs]

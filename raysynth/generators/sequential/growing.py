@@ -13,7 +13,7 @@ MAX_CELLS = 2_000_000  # leaves times states
 
 class TreeSettings(SequentialSettings):
     tree_inputs: int = Field(12, ge=1)
-    leaf_rows: int = Field(8, ge=5)
+    leaf_rows: int = Field(12, ge=5)
     trees: int = Field(8, ge=1, le=256)  # for a finely measured number; others get one
 
 

@@ -12,9 +12,12 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from raysynth.encoding.encoder import Encoder
-from raysynth.generators.neural.hardware import add_product_, product
+from raysynth.generators.base import ModelSettings
+from raysynth.generators.neural.hardware import add_product_, pick_device, pick_dtype, product
 from raysynth.generators.neural.softmaxes import Softmaxes
 from raysynth.generators.sequential.features import state_features
+
+LAYERS = ("first", "first_bias", "second", "second_bias", "output")
 
 
 class SparseMatrix:
@@ -116,22 +119,24 @@ class NetworkDraft:
     """Works out each hidden unit once, as soon as the variables that it sees are drawn."""
 
     def __init__(
-        self, layout: Layout, arrays: Mapping[str, np.ndarray], rows: int, device: torch.device
+        self, layout: Layout, arrays: Mapping[str, np.ndarray], rows: int, settings: ModelSettings
     ) -> None:
-        self.layout, self.device = layout, device
-        self.values = {name: torch.tensor(array, device=device) for name, array in arrays.items()}
+        self.layout, self.device = layout, pick_device(settings.device)
+        dtype = pick_dtype(settings.precision, self.device)
+        self.values = {name: torch.tensor(arrays[name]).to(self.device, dtype) for name in LAYERS}
+        self.state_bias = torch.tensor(arrays["state_bias"])
         self.ready = np.searchsorted(arrays["degrees"], np.arange(len(layout.starts)))
-        self.inputs = torch.empty(layout.starts[-1], rows, device=device)
-        self.first, self.hidden = torch.empty(2, len(arrays["degrees"]), rows, device=device)
+        self.inputs = self.values["first"].new_empty(layout.starts[-1], rows)
+        self.first, self.hidden = self.inputs.new_empty(2, len(arrays["degrees"]), rows)
 
     def logits(self, variable: int, rows: np.ndarray) -> Tensor:
         values, (start, end) = self.values, self.layout.starts[variable : variable + 2]
         units = self.ready[variable]
-        outputs = product(values["output"][start:end, :units], self.hidden[:units])
+        outputs = product(values["output"][start:end, :units], self.hidden[:units]).float().cpu()
         if len(rows) < outputs.shape[1]:
-            outputs = torch.from_numpy(outputs.cpu().numpy().take(rows, axis=1)).to(self.device)
-        logits = SparseMatrix(self.layout.features[variable], self.device, outputs.dtype) @ outputs
-        return logits.add_(values["state_bias"][self.layout.softmaxes.span(variable), None]).cpu()
+            outputs = torch.from_numpy(outputs.numpy().take(rows, axis=1))
+        spread = SparseMatrix(self.layout.features[variable], outputs.device, outputs.dtype)
+        return (spread @ outputs).add_(self.state_bias[self.layout.softmaxes.span(variable), None])
 
     def probabilities(self, variable: int, rows: np.ndarray) -> np.ndarray:
         return odds_from(self.logits(variable, rows))

@@ -4,7 +4,7 @@ import numpy as np
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators.sequential.examples import Examples
-from raysynth.generators.sequential.features import normal_scores, spikes
+from raysynth.generators.sequential.features import coarse_classes, normal_scores
 
 MAX_CLASSES = 16
 RANKED_ROWS = 3_000
@@ -12,25 +12,15 @@ FORECAST_FEATURES = 400
 FORECAST_ROWS = 8_000
 
 
-def coarse_classes(encoder: Encoder, states: np.ndarray) -> np.ndarray:
-    """At most MAX_CLASSES groups of states: the commonest spikes, and quantiles of the rest."""
-    counts = np.bincount(states, minlength=encoder.size)
-    own = np.flatnonzero(spikes(encoder))
-    own = own[np.argsort(-counts[own], kind="stable")][
-        : MAX_CLASSES // 2 if encoder.bins else MAX_CLASSES - 1
-    ]
-    counts[own] = 0
-    groups = MAX_CLASSES - len(own)
-    classes = len(own) + (np.cumsum(counts) - counts / 2) * groups // (counts.sum() + 1)
-    classes[own] = np.arange(len(own))
-    return classes.astype(np.int64)[states]
+def target_classes(encoder: Encoder, states: np.ndarray) -> np.ndarray:
+    return coarse_classes(encoder, np.bincount(states, minlength=encoder.size), MAX_CLASSES)[states]
 
 
 def rank_predecessors(examples: Examples, variable: int, rows: np.ndarray) -> np.ndarray:
     """Those that vary in these rows, by how far their chi-squared with it exceeds chance."""
     rows = rows[:: 1 + len(rows) // RANKED_ROWS]
     starts = examples.starts[: variable + 1]
-    classes = coarse_classes(examples.encoders[variable], examples.states[variable, rows])
+    classes = target_classes(examples.encoders[variable], examples.states[variable, rows])
     cells = (
         examples.states[:variable].take(rows, axis=1) + starts[:-1, None]
     ) * MAX_CLASSES + classes

@@ -63,8 +63,8 @@ class TreeDraft:
 class Trees(Generator):
     Settings = TreeSettings
     settings: TreeSettings
-    uses_weight_class = True
-    search_space: ClassVar[SearchSpace] = {"tree_inputs": [8, 12, 20], "leaf_rows": [8, 15, 30]}
+    sequential = True
+    search_space: ClassVar[SearchSpace] = {"tree_inputs": [8, 12, 20], "leaf_rows": [8, 12, 24]}
 
     def learner(
         self, table: Table, logic: Logic, team: Team, rng: np.random.Generator
