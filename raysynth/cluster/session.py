@@ -34,7 +34,6 @@ LOCAL = {
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
 }
-LONGEST_FOLDER = 20  # Ray's sockets lie some 85 bytes deeper, and a socket's path may have 107
 
 
 @contextmanager
@@ -52,18 +51,28 @@ def session(address: str | None, cpus: int | None, dashboard: bool) -> Iterator[
             except ConnectionError:
                 raise InputError(f"no Ray cluster answers at {address}") from None
         else:
-            short = len(tempfile.gettempdir()) <= LONGEST_FOLDER - 10 or os.name != "posix"
-            folder = stack.enter_context(
-                tempfile.TemporaryDirectory(
-                    "", "r", None if short else "/tmp", ignore_cleanup_errors=True
-                )
-            )
+            folder = stack.enter_context(_private_folder())
             stack.callback(ray.shutdown)
             with patch.dict(os.environ, _private_home(Path(folder))):
                 ray.init(
                     "local", num_cpus=cpus, include_dashboard=dashboard, _temp_dir=folder, **quiet
                 )
         yield
+
+
+@contextmanager
+def _private_folder() -> Iterator[str]:
+    """In the user's temporary folder, but under a short name: Ray's sockets lie some 85 bytes
+    deeper, and a socket's path may have 107."""
+    with tempfile.TemporaryDirectory(prefix="raysynth-", ignore_cleanup_errors=True) as folder:
+        link = Path("/tmp") / f"r{secrets.token_hex(4)}"
+        inner = Path(folder) / "ray"  # Ray opens this one to all users, so its parent must not be
+        inner.mkdir()
+        link.symlink_to(inner)
+        try:
+            yield str(link)
+        finally:
+            link.unlink()
 
 
 def _private_home(folder: Path) -> dict[str, str]:

@@ -15,8 +15,7 @@ class SyntheticSurvey(PythonModel):
     def load_context(self, context: Any) -> None:
         self.synthesizer = raysynth.load(context.artifacts["model"])
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        # Not annotated, as MLflow would read annotations as the model's signature.
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         if len(model_input) != 1:
             raise raysynth.InputError("give one row, with the column rows and optionally seed")
         (request,) = model_input.to_dict("records")

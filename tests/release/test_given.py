@@ -7,13 +7,13 @@ import raysynth as rs
 
 def test_a_late_answer_bears_on_earlier_ones(population, labour_model):
     rows = labour_model.sample(given=pd.DataFrame({"status": ["unemployed"] * 3_000}), seed=0)
-    truth = population[population.status == "unemployed"]
+    truth = labour_model.sample(100_000, seed=0).query("status == 'unemployed'")
     assert (rows.status == "unemployed").all()
     assert rows.age.min() >= 15
     assert rows.hours.isna().all()
     assert rows.search_length.notna().all()
     for shift in (lambda one: one.tenure == "rented", lambda one: one.region >= "04"):
-        assert shift(rows).mean() == pytest.approx(shift(truth).mean(), abs=0.06)
+        assert shift(rows).mean() == pytest.approx(shift(truth).mean(), abs=0.04)
         assert shift(rows).mean() > shift(population).mean() + 0.1
 
 

@@ -1,6 +1,7 @@
 """Jobs run as a user runs them: the command in a process of its own, with real Ray and MLflow."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -21,7 +22,6 @@ def watch(process, temporary, traces, seen):
     for child in [process, *process.children(recursive=True)]:
         with suppress(psutil.Error):
             seen.processes.add(child)
-            seen.titles.add(" ".join(child.cmdline()[:1]))
             seen.listeners |= {c.laddr.ip for c in child.net_connections() if c.status == "LISTEN"}
     for folder in temporary:
         with suppress(OSError):
@@ -42,14 +42,13 @@ def command(planted):
         (folder / "home").mkdir(exist_ok=True)
         with (
             socket.create_server(("127.0.0.1", 0)) as proxy,
-            tempfile.TemporaryDirectory("", "", "/tmp") as temporary,
+            tempfile.TemporaryDirectory() as temporary,
             (folder / "said.txt").open("w") as said,
         ):
             # Whatever would go to an outside address comes to this socket.
             address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-            kept = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-            for name in ("MLFLOW_DISABLE_TELEMETRY", "DO_NOT_TRACK", "CI", "PYTEST_CURRENT_TEST"):
-                kept.pop(name, None)
+            switches = r"(?i).*_proxy|MLFLOW_.*|RAY_.*|DO_NOT_TRACK|CI|PYTEST_.*"
+            kept = {k: v for k, v in os.environ.items() if not re.fullmatch(switches, k)}
             environment = kept | {"http_proxy": address, "https_proxy": address}
             environment |= {
                 "no_proxy": "127.0.0.1,localhost",
@@ -68,7 +67,11 @@ def command(planted):
                 working = [*Path(temporary).glob("r*"), *folder.glob("*/.raysynth-*")]
                 with suppress(psutil.NoSuchProcess):
                     watch(process, working, planted.traces, seen)
-                time.sleep(2)
+                for _ in range(20):
+                    time.sleep(0.1)
+                    for child in seen.processes:
+                        with suppress(psutil.Error):
+                            seen.titles.update(child.cmdline()[:1])
             seen.status = process.poll()
             seen.survivors = psutil.wait_procs(seen.processes, 10)[1]
             for survivor in seen.survivors:
