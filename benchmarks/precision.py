@@ -12,10 +12,13 @@ from benchmarks.peers import ROWS, referee
 from benchmarks.surveys import read_bench
 from raysynth.survey.files import write_table
 
+EPOCHS = 76
+
 
 def measure(name, precision, seed):
     start = time.process_time()
-    model = rs.Synthesizer("wgan-gp", precision=precision, seed=seed).fit(read_bench(name))
+    model = rs.Synthesizer("wgan-gp", epochs=EPOCHS, precision=precision, seed=seed)
+    model.fit(read_bench(name))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "rows.csv"
         write_table([model.sample(ROWS, seed)], file, model.model.schema)

@@ -15,6 +15,8 @@ from raysynth.settings import Settings
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import MIN_HOUSEHOLDS
 
+MAX_STATES = 60_000  # every pair of them is judged
+
 
 class EncodingSettings(Settings):
     min_households: int = Field(MIN_HOUSEHOLDS, ge=MIN_HOUSEHOLDS)
@@ -27,6 +29,16 @@ class EncodingSettings(Settings):
     def check(self, survey: Survey) -> None:
         """Refuse a survey that these settings, or its own written rules, do not fit."""
         self.check_size(survey)
+        most = len(survey) // self.min_households
+        states = sum(
+            min(most, len(one.labels) + self.bins * (one.numbers is not None))
+            for one in survey.variables.values()
+        )
+        if states > MAX_STATES:
+            raise InputError(
+                f"the survey has about {states:,} codes and bins, and a model holds "
+                f"{MAX_STATES:,}; drop columns, or lower the setting bins"
+            )
         for name in self.no_rules_for:
             if name not in survey.variables:
                 raise InputError(f"setting no_rules_for: {name!r} is not a modelled column")

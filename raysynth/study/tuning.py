@@ -37,9 +37,9 @@ class Parts:
         fitted, test = survey, None
         if job.data.holdout:
             test = survey.read_like(job.data.holdout)
-            check_holdout(Reference(fitted, test))
         elif job.split.test:
             fitted, test = survey.split(job.split.test, job.seed)
+        check_holdout(Reference(fitted, test))
         search &= job.search.most_trials != 0
         halves = fitted.split(job.split.validation, job.seed + 1) if search else None
         return cls(survey, fitted, test, halves)

@@ -62,3 +62,9 @@ def test_the_smallest_surveys_fit(model, columns):
     rows = rs.Synthesizer(model, epochs=2, seed=0).fit(survey).sample(7, seed=0)
     assert rows.shape == (7, frame.shape[1])
     assert rows.w.sum() == pytest.approx(100)
+
+
+def test_too_many_states_are_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).random((2_600, 121))).add_prefix("x")
+    with pytest.raises(rs.InputError, match="codes and bins"):
+        rs.Synthesizer(bins=512).fit(rs.Survey(frame, "x0", numeric=list(frame)[1:]))

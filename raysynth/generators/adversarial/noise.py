@@ -25,7 +25,7 @@ from raysynth.generators.neural.perceptron import Perceptron, initial_perceptron
 
 Weighting = Literal["draws", "loss", "none"]
 
-MIN_STEPS = 4_000  # when `epochs` is not set, a small survey gets more of them
+MIN_STEPS = 6_000  # when `epochs` is not set, a small survey gets more of them
 
 
 class NoiseSettings(ModelSettings):
