@@ -1,18 +1,46 @@
-"""The WGAN paper's study on a benchmark survey: `python -m benchmarks.study SURVEY OUT [...]`.
+"""The WGAN paper's study on a benchmark survey: `python -m benchmarks.study SURVEY OUT`.
 
-Runs jobs/paper-small.toml with the survey's own test part. Further arguments go to
-`raysynth compare`, which needs the extra `sdv` for its two baselines.
+Runs jobs/paper-small.toml with the survey's own test part. It needs the extra `sdv`.
 """
 
-import sys
+import argparse
+import tomllib
 from pathlib import Path
 
-from benchmarks.surveys import bench_folder, column_arguments
-from raysynth.cli.main import main
+from benchmarks.surveys import bench_folder, columns
+from raysynth.cli.arguments import say
+from raysynth.generators.baselines import BASELINES
+from raysynth.study.compare import compare
+from raysynth.study.job import read_job
+from raysynth.study.services import Addresses
+
+JOB = Path(__file__).parents[1] / "jobs" / "paper-small.toml"
+
+
+def budget(survey):
+    """The wide survey gets less of everything, and its baselines about as much time as ours."""
+    if survey != "eph":
+        return {}
+    generators = [
+        {"model": one, "settings": {"epochs": 4}} if one in list(BASELINES) else one
+        for one in tomllib.loads(JOB.read_text())["compare"]["generators"]
+    ]
+    return {
+        "search": {"trials": 2},
+        "settings": {"epochs": 8},
+        "final": {"epochs": 15},
+        "compare": {"generators": generators, "generations": 1},
+    }
+
 
 if __name__ == "__main__":
-    survey, out, *more = sys.argv[1:]
-    job, folder = Path(__file__).parents[1] / "jobs" / "paper-small.toml", bench_folder(survey)
-    files = {"path": folder / "train.csv.gz", "holdout": folder / "test.csv.gz"}
-    data = [*column_arguments(survey), *(f"--set=data.{k}={path}" for k, path in files.items())]
-    sys.exit(main(["compare", str(job), f"--out={out}", "--seed=0", *data, *more]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("survey")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--cpus", type=int)
+    options = parser.parse_args()
+    folder = bench_folder(options.survey)
+    data = {"path": folder / "train.csv.gz", "holdout": folder / "test.csv.gz"}
+    changes = {"seed": 0, "data": data | columns(options.survey), "cluster": {"cpus": options.cpus}}
+    job = read_job(JOB, changes, budget(options.survey))
+    print(compare(job, options.out, False, Addresses(), say).summary())

@@ -29,11 +29,3 @@ def read_bench(name: str, part: str = "train") -> Any:
     import raysynth as rs
 
     return rs.read_survey(bench_folder(name) / f"{part}.csv.gz", **columns(name))
-
-
-def column_arguments(name: str) -> list[str]:
-    """The same as command-line arguments."""
-    return [
-        f"--{key}={value if isinstance(value, str) else ','.join(value)}"
-        for key, value in columns(name).items()
-    ]
