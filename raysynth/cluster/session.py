@@ -78,6 +78,7 @@ def _private_folder() -> Iterator[str]:
 def _private_home(folder: Path) -> dict[str, str]:
     """Ray reads its token here, and probes cloud providers unless it finds this YAML file."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    (folder / ".ray").mkdir()
+    (folder / ".ray").mkdir(mode=0o700)
+    (folder / ".ray" / "auth_token").touch(mode=0o600)
     (folder / ".ray" / "auth_token").write_text(secrets.token_hex(32))
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}

@@ -27,8 +27,9 @@ class NetworkSettings(SequentialSettings):
     batch_size: int = Field(256, ge=2, le=65_536)
     width: int = Field(384, ge=1, le=16_384)
     learning_rate: float = Field(4e-3, gt=0)
-    dropout: float = Field(0.38, ge=0, le=0.9)  # at USUAL_ROWS; fewer rows get more
-    decay: float = Field(0.1, ge=0)
+    # These two hold at USUAL_ROWS. Fewer rows get more of both.
+    dropout: float = Field(0.38, ge=0, le=0.9)
+    decay: float = Field(0.55, ge=0)
 
 
 class NetworkLearner:
@@ -61,6 +62,7 @@ class NetworkLearner:
         self.barred = self._pack_barred()
         scarcity = (USUAL_ROWS / max(len(self.places), USUAL_ROWS / 5)) ** 0.4
         self.keep = 1 / (1 + scarcity * settings.dropout / (1 - settings.dropout))
+        self.decay = scarcity * settings.decay
 
     def epoch(self, index: int, rng: np.random.Generator) -> dict[str, float]:
         rows = rng.permutation(np.flatnonzero(~self.examples.held))
@@ -71,7 +73,7 @@ class NetworkLearner:
             total += self.gradient(batch, rng)
             self.team.add_up(self.parameters.gradient)
             rate = self.settings.learning_rate * min(1, step / 10)
-            self.parameters.adam(rate, (0.9, 0.99), self.settings.decay)
+            self.parameters.adam(rate, (0.9, 0.99), self.decay)
             # The average of about the last fifth of all steps.
             self.average.lerp_(self.parameters.flat, 5 / (step + 4))
         self.team.add_up(total)
@@ -169,7 +171,7 @@ class Autoregressive(Generator):
         "width": [256, 384, 512],
         "learning_rate": Range(2e-3, 8e-3),
         "dropout": Range(0.15, 0.5),
-        "decay": Range(0.03, 0.5),
+        "decay": Range(0.2, 1.2),
     }
 
     @cached_property
