@@ -130,7 +130,7 @@ def evaluate(
     findings = Findings(
         seed,
         {role: FileSize.of(survey) for role, survey in files.items()},
-        list(real.variables),
+        list(real.answers),
         check_thresholds(all_scores(outcomes), chosen.thresholds),
         {name: outcomes[name] for name in METRICS},
     )

@@ -22,9 +22,8 @@ from raysynth.release.model import Model, read_model, write_model
 from raysynth.release.slopes import find_tilts
 from raysynth.rules.learning import learn
 from raysynth.rules.listing import list_rules
-from raysynth.survey.columns import read_variables, to_frame
+from raysynth.survey.columns import read_given, to_frame
 from raysynth.survey.survey import Survey, Table, read_survey
-from raysynth.survey.variable import MISSING
 
 MAX_CELLS = 1_000_000_000  # rows times variables in one sample
 UNCHECKED = "These rows were not checked against the real data: use --exclude, then evaluate."
@@ -125,16 +124,16 @@ class Synthesizer:
         if given is not None:
             if rows is not None or exclude is not None or oversample:
                 raise InputError("given answers set the rows: drop rows, exclude and oversample")
-            answers = self._read_given(given, fill)
-            variables, weights = model.sampler.complete(answers, seed), np.ones(len(answers))
             self._drawn = [GIVEN]
-        else:
-            if fill:
-                raise InputError("fill names columns of the given answers, and none were given")
-            copies = None if exclude is None else Copies(self._read_real(exclude), holdout)
-            shares = self._sample_shares() if oversample else None
-            variables, weights = model.sampler.draw(self._checked_rows(rows), seed, shares, copies)
-            self._drawn = [copies.note() if copies else UNCHECKED]
+            return self._complete(given, [fill] if isinstance(fill, str) else fill, seed)
+        if fill:
+            raise InputError("fill names columns of the given answers, and none were given")
+        rows, copies = self._checked_rows(rows), None
+        if exclude is not None:
+            copies = Copies(self._read_real(exclude), holdout, model.variables)
+        shares = self._sample_shares() if oversample else None
+        variables, weights, notes = model.sampler.draw(rows, seed, shares, copies)
+        self._drawn = [*notes, copies.note() if copies else UNCHECKED]
         return to_frame(variables, weights * (model.population / weights.sum()), model.schema)
 
     def rules(self, firm_only: bool = True) -> list[str]:
@@ -163,18 +162,18 @@ class Synthesizer:
             return Survey(table, schema=self.model.schema)
         return read_survey(table, schema=self.model.schema)
 
-    def _read_given(self, table: Table, fill: Sequence[str]) -> Given:
-        variables = read_variables(
-            table, self.model.schema, {e.name: e.labels for e in self.model.logic.encoders}
-        )
-        if not variables or not len(next(iter(variables.values()))):
-            raise InputError("the given answers have no rows, or no column that is modelled")
-        fixed = {name: np.ones(len(variable), dtype=bool) for name, variable in variables.items()}
-        for name in [fill] if isinstance(fill, str) else fill:
-            if name not in variables:
-                raise InputError(f"fill: the given answers have no modelled column {name!r}")
-            fixed[name] = variables[name].codes_in((MISSING,), 1) != 0
-        return Given(variables, fixed)
+    def _complete(self, table: Table, fill: Sequence[str], seed: int) -> pd.DataFrame:
+        model, schema = self.model, self.model.schema
+        labels = {encoder.name: encoder.labels for encoder in model.logic.encoders}
+        answers, carried = read_given(table, schema, labels)
+        given = Given.of(answers, fill)
+        weights = np.full(len(given), model.population / len(given))
+        if (own := carried.get(schema.columns[schema.weight].header(schema.weight))) is not None:
+            weights = np.nan_to_num(pd.to_numeric(own, errors="coerce").to_numpy(float))
+        frame = to_frame(model.sampler.complete(given, seed), weights, schema)
+        for header, series in carried.items():
+            frame[header] = series
+        return frame
 
 
 def load(path: str | PathLike[str], device: Device = "auto") -> Synthesizer:

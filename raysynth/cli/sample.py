@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from raysynth.cli.arguments import add_output_arguments, add_seed_argument, count, names, say
+from raysynth.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,12 +27,17 @@ def run(arguments: Namespace) -> int:
 
     check_free(arguments.out, arguments.overwrite)
     check_output(arguments.out)
+    if arguments.out.resolve() in [
+        one.resolve() for one in (arguments.exclude, arguments.given) if one
+    ]:
+        raise InputError(f"{arguments.out} is also an input; choose another path for --out")
     model = load(arguments.model, arguments.device)
     options = {
         name: getattr(arguments, name) for name in ("exclude", "given", "fill", "oversample")
     }
     synthetic = model.sample(arguments.rows, arguments.seed, **options)
     write_table([synthetic], arguments.out, model.model.schema, arguments.overwrite)
-    say(model.notes[-1])
+    for note in model.notes[len(model.model.notes()) :]:
+        say(note)
     print(f"{len(synthetic):,} rows: {arguments.out}")
     return 0

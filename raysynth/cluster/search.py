@@ -1,11 +1,15 @@
 """The random search, on Ray Tune."""
 
+import math
+import random
 import zlib
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from io import StringIO
+from itertools import product
 from typing import Any, Protocol
 
 from ray import tune
@@ -17,6 +21,8 @@ from raysynth.cluster.fitting import Fit, Report
 from raysynth.cluster.resources import Crew
 from raysynth.cluster.settings import Bounds, SearchSettings
 from raysynth.generators.base import Team
+
+LISTED_POINTS = 1_000
 
 
 class Observer(Protocol):
@@ -46,16 +52,17 @@ def search(
         )
     else:
         trial = tune.with_resources(partial(_directly, fit), {"cpu": crew.cpus, "gpu": crew.gpus})
+    # The trials' settings are tracked, so they must not lead back to the seed.
+    stream = int.from_bytes(sha256(str(fit.seed).encode()).digest()[:4])
+    points, trials = _first_points(space, first, settings.most_trials, stream)
     asha = ASHAScheduler("rung", "objective", "min", max_t=4, grace_period=1, reduction_factor=2)
     tuner = tune.Tuner(
         trial,
         param_space={name: _domain(values) for name, values in space.items()},
         tune_config=tune.TuneConfig(
-            search_alg=BasicVariantGenerator(
-                [first] if first else None, crew.copies(), random_state=fit.seed % 2**32
-            ),
+            search_alg=BasicVariantGenerator(points, crew.copies(), random_state=stream),
             scheduler=asha if settings.scheduler == "asha" else None,
-            num_samples=settings.most_trials or -1,
+            num_samples=trials,
             time_budget_s=settings.minutes and 60 * settings.minutes,
             reuse_actors=not (settings.use_train or crew.workers > 1),
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -66,6 +73,23 @@ def search(
     )
     with redirect_stdout(StringIO()):  # Tune prints a banner even when told to be quiet
         tuner.fit()
+
+
+def _first_points(
+    space: Mapping[str, list[Any] | Bounds],
+    first: dict[str, Any] | None,
+    most: int | None,
+    seed: int,
+) -> tuple[list[dict[str, Any]], int]:
+    """Points to start with, and how many trials to run. A small space is tried once through."""
+    points = [first] if first else []
+    lists = [values for values in space.values() if isinstance(values, list)]
+    if len(lists) < len(space) or math.prod(map(len, lists)) > LISTED_POINTS:
+        return points, most or -1
+    every = [dict(zip(space, values, strict=True)) for values in product(*lists)]
+    random.Random(seed).shuffle(every)
+    points = [*points, *(point for point in every if point != first)][:most]
+    return points, len(points)
 
 
 def _domain(values: list[Any] | Bounds) -> Any:

@@ -3,19 +3,21 @@
 import socket
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import ray.train
 import torch
 import torch.distributed
-from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
+from ray.train import Checkpoint, CheckpointConfig, FailureConfig, Result, RunConfig, ScalingConfig
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer
-from ray.util.queue import Queue
+from ray.util.queue import Empty, Queue
 from safetensors.torch import load_file, save_file
 
 from raysynth.cluster.fitting import Fit, Report
@@ -75,17 +77,20 @@ def fit_final(
     reports = Queue(actor_options={"num_cpus": 0})
     trainer = build_trainer(fit, crew, storage, "final", _Forward(reports))
 
-    def relay() -> None:
-        while (report := reports.get()) is not None:
-            on_report(report)
+    # Off the main thread, where Ray Train would take over Ctrl-C and exit without a word.
+    outcome: Future[Result] = Future()
 
-    with ThreadPoolExecutor(1) as thread:
-        relayed = thread.submit(relay)
+    def work() -> None:
         try:
-            result = trainer.fit()
-        finally:
-            reports.put(None)
-    relayed.result()
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    while not (outcome.done() and reports.empty()):
+        with suppress(Empty):
+            on_report(reports.get(timeout=0.2))
+    result = outcome.result()
     assert result.metrics and result.checkpoint
     if "failed" in result.metrics:
         raise RaysynthError(f"the final fit failed: {result.metrics['failed']}")

@@ -1,22 +1,19 @@
 """Numbers in ordered bins, each with the spikes, ranges and rounding needed to draw from it."""
 
-from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from raysynth.encoding.cuts import Distinct, bin_cuts, enclose, round_cuts, split_at
 from raysynth.encoding.extremes import cap_top
-from raysynth.encoding.rounding import GRAINS, count_decimals, heaping, roundest_between
-from raysynth.survey.variable import count_households
+from raysynth.encoding.rounding import GRAINS, count_decimals, heaping
 
-MAX_EXACT_VALUES = 128  # a column with this few values, such as age, gets a bin for each
 PIECES_PER_BIN = 6
 PIECE_HOUSEHOLDS = 60  # finer ranges would copy the sample's chance lumps
 
 
 class Piece(NamedTuple):
-    """One common value (low == high), or a range whose ends are nobody's value."""
+    """One common value (low == high), or a range between two cuts."""
 
     low: float
     high: float
@@ -41,39 +38,6 @@ class Bin(NamedTuple):
         return sum(p.share * (p.low + p.mean * (p.high - p.low)) for p in self.pieces)
 
 
-@dataclass
-class _Distinct:
-    """A column's distinct values in order, with who holds them."""
-
-    values: np.ndarray
-    weights: np.ndarray
-    holders: np.ndarray
-    row_households: np.ndarray  # of all rows, ordered by value
-    starts: np.ndarray  # where each value's rows begin among them
-
-    @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray, households: np.ndarray) -> "_Distinct":
-        distinct, index, rows = np.unique(values, return_inverse=True, return_counts=True)
-        return cls(
-            distinct,
-            np.bincount(index, weights),
-            count_households(index, households, len(distinct)),
-            households[np.argsort(index, kind="stable")],
-            np.append(0, np.cumsum(rows)),
-        )
-
-    def enough(self, members: np.ndarray, threshold: int) -> bool:
-        """Whether this many distinct households hold one of these values."""
-        seen: set[int] = set()
-        for member in members:
-            if self.holders[member] >= threshold:
-                return True
-            seen.update(self.row_households[self.starts[member] : self.starts[member + 1]])
-            if len(seen) >= threshold:
-                return True
-        return False
-
-
 def fit_bins(
     values: np.ndarray,
     weights: np.ndarray,
@@ -87,24 +51,27 @@ def fit_bins(
     Returns them, the column's decimals, the capped values and each row's bin. A row's bin is -1
     where too few households have a number of its sign.
     """
-    raw = _Distinct.of(values, weights, households)
+    raw = Distinct.of(values, weights, households)
     common = raw.values[raw.holders >= threshold]
     rare = raw.values[raw.holders < threshold]
     decimals = count_decimals(raw.values, raw.holders, threshold)
     values = cap_top(values, weights, households, common, decimals, threshold)
+    if values.min() == values.max():
+        common = values[:1]
     values = 0.0 - cap_top(-values, weights, households, -common, decimals, threshold)
 
-    distinct = _Distinct.of(values, weights, households)
+    distinct = Distinct.of(values, weights, households)
     storable = (distinct.holders >= threshold) & ~np.isin(distinct.values, rare)
-    taken = np.union1d(raw.values, distinct.values)
+    step = 10.0**-decimals
     bin_of = np.full(len(distinct.values), -1)
     bins: list[Bin] = []
     for sign in (-1, 0, 1):
         members = np.flatnonzero(np.sign(distinct.values) == sign)
         if distinct.enough(members, threshold):
-            for group in _group(distinct, members, breaks, count, threshold):
+            cuts = bin_cuts(distinct, members, breaks, count, step, threshold)
+            for group in split_at(distinct, members, cuts, breaks, threshold):
                 bin_of[group] = len(bins)
-                bins.append(_describe(distinct, group, storable, taken, decimals, threshold))
+                bins.append(_describe(distinct, group, storable[group], cuts, step, threshold))
     return bins, decimals, values, bin_of[np.searchsorted(distinct.values, values)]
 
 
@@ -135,79 +102,28 @@ def draw_numbers(
     return numbers
 
 
-def _group(
-    distinct: _Distinct, members: np.ndarray, breaks: np.ndarray, count: int, threshold: int
-) -> list[np.ndarray]:
-    """Runs of neighbouring values with about equal numbers of holders. A spike stands alone."""
-    values, holders = distinct.values[members], distinct.holders[members]
-    if (holders >= threshold).sum() <= MAX_EXACT_VALUES and len(values) <= 2 * MAX_EXACT_VALUES:
-        starts = np.ones(len(values), dtype=bool)
-    else:
-        size = max(holders.sum() / count, 4 * threshold)
-        spike = holders >= size / 2
-        # The outermost bins are halved again and again, as tails are where values spread.
-        tails = size / 2.0 ** np.arange(1, 12)
-        tails = tails[tails >= 3 * threshold]
-        marks = np.concatenate([tails, np.arange(size, holders.sum(), size), holders.sum() - tails])
-        run = np.searchsorted(np.sort(marks), np.cumsum(holders) - holders / 2)
-        run += np.searchsorted(breaks, values)
-        starts = (np.diff(run, prepend=-1) > 0) | spike | np.roll(spike, 1)
-    return _merge_small(distinct, np.split(members, np.flatnonzero(starts)[1:]), threshold)
-
-
-def _merge_small(distinct: _Distinct, groups: list[np.ndarray], threshold: int) -> list[np.ndarray]:
-    """Join each group of too few households to its nearer neighbour."""
-    index = 0
-    while index < len(groups) and len(groups) > 1:
-        if distinct.enough(groups[index], threshold):
-            index += 1
-            continue
-        ends = distinct.values[groups[index][[0, -1]]]
-        before = ends[0] - distinct.values[groups[index - 1][-1]] if index else np.inf
-        last = index == len(groups) - 1
-        after = np.inf if last else distinct.values[groups[index + 1][0]] - ends[1]
-        index -= int(before < after)
-        groups[index : index + 2] = [np.concatenate(groups[index : index + 2])]
-    return groups
-
-
 def _describe(
-    distinct: _Distinct,
+    distinct: Distinct,
     group: np.ndarray,
     storable: np.ndarray,
-    taken: np.ndarray,
-    decimals: int,
+    cuts: np.ndarray,
+    step: float,
     threshold: int,
 ) -> Bin:
-    spikes, rest = group[storable[group]], group[~storable[group]]
-    found = [(value, value, weight, 0.5) for value, weight in _pairs(distinct, spikes)]
+    spikes, rest = group[storable], group[~storable]
+    found = [
+        (distinct.values[one], distinct.values[one], distinct.weights[one], 0.5) for one in spikes
+    ]
     heaps: list[float] = []
     if distinct.enough(rest, threshold):
-        parts = min(
-            PIECES_PER_BIN, len(rest), max(1, distinct.holders[rest].sum() // PIECE_HOUSEHOLDS)
-        )
-        cuts = np.linspace(0, len(rest), parts + 1).astype(int)
-        for part in _merge_small(distinct, [rest[a:b] for a, b in pairwise(cuts)], threshold):
+        parts = min(PIECES_PER_BIN, distinct.holders[rest].sum() // PIECE_HOUSEHOLDS)
+        places = len(rest) * np.arange(1, parts) // max(parts, 1)
+        cuts = np.union1d(cuts, round_cuts(distinct.values[rest], places, step))
+        for part in split_at(distinct, rest, cuts, np.empty(0), threshold):
             values, weights = distinct.values[part], distinct.weights[part]
-            low, high = _enclose(values, taken, 10.0**-decimals)
+            low, high = enclose(values, cuts, step)
             mean = (np.average(values, weights=weights) - low) / (high - low)
             found.append((low, high, weights.sum(), round(min(max(mean, 0.1), 0.9), 2)))
-        units = np.rint(distinct.values[rest] * 10.0**decimals)
-        heaps = heaping(np.repeat(units, distinct.holders[rest]))
+        heaps = heaping(np.repeat(np.rint(distinct.values[rest] / step), distinct.holders[rest]))
     total = sum(weight for _, _, weight, _ in found)
     return Bin([Piece(*map(float, (a, b, weight / total, m))) for a, b, weight, m in found], heaps)
-
-
-def _pairs(distinct: _Distinct, members: np.ndarray) -> np.ndarray:
-    return np.column_stack([distinct.values[members], distinct.weights[members]])
-
-
-def _enclose(values: np.ndarray, taken: np.ndarray, step: float) -> tuple[float, float]:
-    """Round ends just outside these values, short of zero and of every other value in `taken`."""
-    reach = max(step, 4 * (values[-1] - values[0]) / len(values))
-    first, last = np.searchsorted(taken, values[[0, -1]])
-    floor = max(values[0] - reach, taken[first - 1]) if first else values[0] - reach
-    ceiling = values[-1] + reach
-    ceiling = min(ceiling, taken[last + 1]) if last + 1 < len(taken) else ceiling
-    floor, ceiling = (max(floor, 0), ceiling) if values[0] > 0 else (floor, min(ceiling, 0))
-    return roundest_between(floor, values[0]), roundest_between(values[-1], ceiling)

@@ -8,6 +8,7 @@ from raysynth.encoding.rounding import roundest_between
 
 POOLED_SHARE = 0.05  # at most this share of a column's amounts, or POOLED_ROWS, joins a cap
 POOLED_ROWS = 50
+MOST_AMENDS = 20  # for one row, as a multiple of the hidden households' median excess
 SEARCHED_GAPS = 20
 
 
@@ -22,7 +23,7 @@ def cap_top(
     """The values, with none above a cap that stops short of the `threshold` highest households.
 
     What the cap takes off is given back by raising the next highest values to it. A household
-    too far out for that to work is capped without amends, or the mean would give its value away.
+    far beyond the other hidden ones gets only part of that, or the mean would give it away.
     """
     if values.max() in common:
         return values
@@ -32,13 +33,13 @@ def cap_top(
     last_hidden = ranked[firsts[min(threshold, len(firsts)) - 1]]
     cap = _cap_below(np.unique(ranked[ranked <= last_hidden])[::-1], common, decimals)
 
-    excess = (ranked_weights * (ranked - cap))[ranked > cap]
+    beyond = np.maximum(ranked - cap, 0)
+    typical = np.median(beyond[firsts[:threshold]])
+    amends = ranked_weights @ np.minimum(beyond, MOST_AMENDS * typical)
     # Zeros and negative codes are answers of another kind, so they are never raised.
     alike = np.flatnonzero((ranked < cap) & (np.sign(ranked) == np.sign(cap)))
     alike = alike[: min(len(alike) // 2, max(POOLED_ROWS, int(POOLED_SHARE * len(alike))))]
     raised = np.cumsum(np.append(0, ranked_weights[alike] * (cap - ranked[alike])))
-    owed = np.append(np.cumsum(excess[::-1])[::-1], 0)
-    amends = owed[np.argmax(owed <= raised[-1])]
 
     capped = np.minimum(values, cap)
     capped[order[alike[: np.abs(raised - amends).argmin()]]] = cap
@@ -47,7 +48,7 @@ def cap_top(
 
 def _cap_below(descending: np.ndarray, common: np.ndarray, decimals: int) -> float:
     """The highest value from the first one down that is either common or held by nobody."""
-    descending = descending[:SEARCHED_GAPS]
+    descending = np.append(descending, descending[-1] - abs(descending[-1]) / 2)[:SEARCHED_GAPS]
     for value, below in pairwise(descending):
         if value in common:
             return float(value)
@@ -56,5 +57,6 @@ def _cap_below(descending: np.ndarray, common: np.ndarray, decimals: int) -> flo
             cap = round(roundest_between(low, value), decimals)
             if below < cap < value:
                 return cap
-    # Every number nearby is taken. The cap is then stored as a range, like any rare value.
-    return float(descending[min(1, len(descending) - 1)])
+    # Every number nearby is taken, so the roundest of them tells of nobody in particular.
+    low, high = descending[-1], descending[0]
+    return round(roundest_between(low, high), decimals) if low < high else float(high)

@@ -31,6 +31,11 @@ def roundest_between(low: float, high: float) -> float:
     return float(middle)
 
 
+def cut_between(low: float, high: float, step: float) -> float:
+    """Half a step under the roundest number above `low` and up to `high`: never a value itself."""
+    return roundest_between(low + step / 2, high + step / 2) - step / 2
+
+
 def heaping(units: np.ndarray) -> list[float]:
     """For each of GRAINS[1:], the share of these integers rounded to it or coarser on purpose.
 

@@ -1,5 +1,6 @@
 """A whole survey as states, with every rare value replaced."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,8 +15,9 @@ from raysynth.survey.variable import MISSING, Variable
 class Protection:
     """What hiding one variable's rare values changed."""
 
-    moved: float  # share of the weight whose answer was replaced by a common one
-    capped: float  # share of the weight whose number was moved to a cap
+    # The share of the weight whose answer was replaced, rounded up: it may be one person's.
+    moved: float
+    capped: bool
     mean_kept: bool
 
 
@@ -76,9 +78,9 @@ def _stand_ins(
 def _protection(
     numbers: np.ndarray | None, capped: np.ndarray | None, rare: np.ndarray, shares: np.ndarray
 ) -> Protection:
-    moved = float(shares[rare].sum())
+    moved = math.ceil(999.999 * shares[rare].sum()) / 1_000
     if numbers is None or capped is None:
-        return Protection(moved, 0.0, True)
+        return Protection(moved, False, True)
     change = np.nan_to_num(capped - numbers)
     kept = abs(shares @ change) <= 0.01 * (shares @ np.abs(np.nan_to_num(numbers)))
-    return Protection(moved, float(shares[change != 0].sum()), bool(kept))
+    return Protection(moved, bool(change.any()), bool(kept))

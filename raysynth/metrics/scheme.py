@@ -74,7 +74,7 @@ class Scheme:
     def of(cls, train: Survey, holdout: Survey | None) -> Self:
         surveys = [train] if holdout is None else [train, holdout]
         codings = []
-        for name, variable in train.variables.items():
+        for name, variable in train.answers.items():
             labels = [label for survey in surveys for label in survey.variables[name].labels]
             scale = None if variable.numbers is None else Scale.of(name, surveys)
             codings.append(Coding(name, tuple(dict.fromkeys(labels)), scale))

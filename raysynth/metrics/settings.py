@@ -49,7 +49,7 @@ class MetricSettings(Settings):
             named[f"analyses.{index}.where"] = tuple(one.where)
         for setting, names in named.items():
             for name in names:
-                if name not in survey.variables:
+                if name not in survey.answers:
                     raise InputError(f"setting {setting}: {name!r} is not a variable of the survey")
             if len(set(names)) < len(names):
                 raise InputError(f"setting {setting}: a variable is named twice")

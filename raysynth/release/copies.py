@@ -1,11 +1,13 @@
 """Synthetic rows that equal a unique real row."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
+from raysynth.errors import InputError
 from raysynth.survey.survey import Survey
+from raysynth.survey.table import listed
 from raysynth.survey.variable import Variable, count_households
 
 NARROW = 0.02  # unseen real rows match this often, or more, in a narrow table
@@ -19,8 +21,11 @@ class Copies:
     bias the file and mark members by their absence, so matches are held to the unseen rate.
     """
 
-    def __init__(self, real: Survey, holdout: Survey | None) -> None:
-        self.real = real
+    def __init__(self, real: Survey, holdout: Survey | None, names: Collection[str]) -> None:
+        """`names` are the model's variables."""
+        if lacking := [name for name in names if name not in real.variables]:
+            raise InputError(f"the rows to exclude lack the model's {listed(lacking)}")
+        self.answers = {name: one for name, one in real.answers.items() if name in names}
         cells, hashes = pd.factorize(self._hash(real.variables))
         holders = count_households(cells, real.households, len(hashes))
         self.unique = pd.Index(hashes[holders == 1])
@@ -45,7 +50,7 @@ class Copies:
 
     def _hash(self, variables: Mapping[str, Variable]) -> np.ndarray:
         hashes = np.zeros(len(next(iter(variables.values()))), dtype=np.uint64)
-        for name, real in self.real.variables.items():
+        for name, real in self.answers.items():
             variable = variables[name]
             hashes = hashes * _MULTIPLIER + pd.util.hash_array(variable.codes_in(real.labels, -2))
             if variable.numbers is not None:

@@ -34,7 +34,9 @@ def draw_rows(
                 losses[cause] += int((lost & alive).sum())
                 alive &= ~lost
         rows.commit(variable)
-    return np.flatnonzero(alive), weights
+    amiss = rows.moved_amiss() & alive
+    losses["a total that its terms could not meet"] += int(amiss.sum())
+    return np.flatnonzero(alive & ~amiss), weights
 
 
 def _draw_variable(

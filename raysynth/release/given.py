@@ -5,15 +5,17 @@ row is therefore drawn many times over; copies are kept by how likely they make 
 (sequential Monte Carlo). Learned rules steer the copies, but give way to what the user fixed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from raysynth.encoding.encoder import UNKNOWN
+from raysynth.errors import InputError
 from raysynth.release.calibration import draw
 from raysynth.release.drawing import TINY
 from raysynth.release.rows import Rows
-from raysynth.survey.variable import NUMBER, Variable
+from raysynth.rules.formulas import terms_of
+from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 COPIES = 48
 BARRED = np.float32(1e-7)  # the factor on the odds of a barred state
@@ -24,6 +26,18 @@ class Given:
 
     def __init__(self, variables: Mapping[str, Variable], fixed: Mapping[str, np.ndarray]) -> None:
         self.variables, self.fixed = dict(variables), dict(fixed)
+
+    @classmethod
+    def of(cls, answers: Mapping[str, Variable], fill: Sequence[str]) -> "Given":
+        """In the columns of `fill`, a blank is a gap to draw."""
+        if not answers or not len(next(iter(answers.values()))):
+            raise InputError("the given answers have no rows, or no column that is modelled")
+        fixed = {name: np.ones(len(one), dtype=bool) for name, one in answers.items()}
+        for name in fill:
+            if name not in answers:
+                raise InputError(f"fill: the given answers have no modelled column {name!r}")
+            fixed[name] = answers[name].codes_in((MISSING,), 1) != 0
+        return cls(answers, fixed)
 
     def __len__(self) -> int:
         return len(next(iter(self.fixed.values())))
@@ -116,6 +130,10 @@ def _write(
     if encoder.bins:
         numbers = np.where(encoder.state_of(results) == states, results, numbers)
         numbers = np.where(np.isnan(results), encoder.draw(states, rng), numbers)
+        # A total of given terms is not capped: they are the user's own.
+        for term in terms_of(*rows.logic.formulas.get(encoder.name, ())) & given.fixed.keys():
+            exact = np.round(rows.computed(variable), encoder.decimals)
+            numbers = np.where(given.fixed[term] & (numbers == results), exact, numbers)
         answers = given.variables.get(encoder.name)
         if answers is not None and answers.numbers is not None:
             numbers = np.where(given.fixed[encoder.name], answers.numbers, numbers)

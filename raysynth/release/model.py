@@ -79,8 +79,10 @@ class Model:
         moved = {name: one.moved for name, one in self.protections.items() if one.moved}
         if moved:
             most = sorted(moved, key=moved.__getitem__, reverse=True)[:LISTED_COLUMNS]
-            shares = ", ".join(f"{name} {100 * moved[name]:.2g}%" for name in most)
-            notes.append(f"Replaced rare answers in {_columns(moved)}. Weight moved: {shares}.")
+            shares = ", ".join(f"{name} {moved[name]:.1%}" for name in most)
+            notes.append(
+                f"Replaced rare answers in {_columns(moved)}. Weight moved, rounded up: {shares}."
+            )
         if capped := [name for name, one in self.protections.items() if one.capped]:
             notes.append(f"Capped the extremes of {_columns(capped)}.")
         if shifted := [name for name, one in self.protections.items() if not one.mean_kept]:
@@ -95,6 +97,8 @@ def _columns(names: Sized) -> str:
 def check_replaceable(path: Path, overwrite: bool) -> None:
     """Even on request, a model replaces nothing but another model."""
     check_free(path, overwrite)
+    if path.is_file():
+        raise InputError(f"{path} is a file; a model is a folder")
     if path.is_dir() and (foreign := {f.name for f in path.iterdir()} - {DESCRIPTION, TENSORS}):
         raise InputError(f"{path} holds {min(foreign)}, which is no part of a model")
 

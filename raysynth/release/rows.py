@@ -1,15 +1,16 @@
 """Rows in the making: their answers so far, and what those bar and imply."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
 from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.generators.base import Draft
 from raysynth.release.tilts import Tilts
-from raysynth.rules.formulas import apply
+from raysynth.rules.formulas import CONSTANT, apply, terms_of
 from raysynth.rules.logic import Logic
-from raysynth.rules.written import WrittenRule
+from raysynth.rules.written import WrittenRule, parse_rule
 from raysynth.survey.variable import Variable
 
 
@@ -71,7 +72,7 @@ class Rows:
         results = np.full(len(self), np.nan)
         for state, formula in self.logic.formulas_by_state(variable).items():
             rows = self._following(variable, state)
-            results[rows] = apply(formula, {term: self.numbers[term][rows] for term in formula})
+            results[rows] = apply(formula, {t: self.numbers[t][rows] for t in terms_of(formula)})
         return results
 
     def settle(
@@ -84,10 +85,11 @@ class Rows:
         """
         gaps = wanted - self.computed(variable)
         off = np.abs(gaps) > 0.51 * 10.0 ** -self.logic.encoders[variable].decimals
-        for state, formula in self.logic.formulas_by_state(variable).items():
+        for state, whole in self.logic.formulas_by_state(variable).items():
             rows = self._following(variable, state)
             if not len(rows := rows[off[rows]]):
                 continue
+            formula = {term: factor for term, factor in whole.items() if term != CONSTANT}
             old = np.array([self.numbers[term][rows] for term in formula])
             exact = old + gaps[rows] / np.array([*formula.values()])[:, None]
             terms = [self.logic.index[term] for term in formula]
@@ -109,6 +111,20 @@ class Rows:
                     if self.logic.binding(terms[place]):
                         off |= self.settle(terms[place], target, fixed)
         return off
+
+    def moved_amiss(self) -> np.ndarray:
+        """Flags the finished rows in which a term that `settle` moved now breaks a rule."""
+        logic = self.logic
+        rules = [parse_rule(text, logic.index) for text in logic.written]
+        amiss = np.asarray(self.breaking(rules).any(axis=0))
+        for term in terms_of(*chain(*logic.formulas.values())):
+            encoder, numbers = logic.encoders[logic.index[term]], self.numbers[term]
+            if encoder.bins:
+                states = encoder.state_of(numbers)
+                rows = np.flatnonzero((states != self.states[term]) & ~np.isnan(numbers))
+                others = np.array([column[rows] for column in self.states.values()])
+                amiss[rows] |= logic.clashes(logic.index[term], states[rows], others)
+        return amiss
 
     def _following(self, variable: int, state: int) -> np.ndarray:
         return np.flatnonzero(self.states[self.logic.encoders[variable - 1].name] == state)

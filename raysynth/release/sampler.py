@@ -25,6 +25,7 @@ LARGEST_PART = 16_384
 CELLS_PER_PART = 40_000_000  # rows times states
 SPARE = 0.12  # rows drawn beyond those wanted, for calibration to choose among
 LEAST_YIELD = 0.02
+USUAL_YIELD = 0.85
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Sampler:
 
     def draw(
         self, count: int, seed: int, first_shares: np.ndarray | None, copies: Copies | None
-    ) -> tuple[Variables, np.ndarray]:
-        """The rows, and their relative weights."""
+    ) -> tuple[Variables, np.ndarray, list[str]]:
+        """The rows, their relative weights, and a note if so many were lost as to bias them."""
         parts: list[Variables] = []
         weights: list[np.ndarray] = []
         losses: Counter[str] = Counter()
@@ -68,11 +69,13 @@ class Sampler:
             weights.append(part_weights[good])
             tried, kept = tried + size, kept + len(good)
             if usable < LEAST_YIELD * tried:
-                cause = losses.most_common(1)[0][0]
-                raise RaysynthError(
-                    f"only {usable} of {tried} drawn rows could be kept; most fell to {cause}"
-                )
-        return _concatenate(parts), np.concatenate(weights)
+                raise RaysynthError(_yield(usable, tried, losses))
+        notes = (
+            [f"The file may be biased: {_yield(usable, tried, losses)}."]
+            if usable < USUAL_YIELD * tried
+            else []
+        )
+        return _concatenate(parts), np.concatenate(weights), notes
 
     def complete(self, given: Given, seed: int) -> Variables:
         parts = []
@@ -97,6 +100,11 @@ class Sampler:
 
     def _variables(self, rows: Rows, chosen: np.ndarray) -> Variables:
         return {name: rows.variable(name).take(chosen) for name in self.names}
+
+
+def _yield(usable: int, tried: int, losses: Counter[str]) -> str:
+    cause = losses.most_common(1)[0][0]
+    return f"only {usable} of {tried} drawn rows could be kept; most fell to {cause}"
 
 
 def _concatenate(parts: Sequence[Variables]) -> Variables:

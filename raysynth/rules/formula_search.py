@@ -1,10 +1,13 @@
-"""Formulas that give one column of a sample exactly. A sample is variables by rows."""
+"""Formulas that give one column of a sample exactly. A sample is variables by rows.
+
+Its last variable is the constant 1.
+"""
 
 import numpy as np
 
 MIN_MATCHES = 20
 MAX_SUMS = 3
-MAX_TERMS = 24
+MAX_TERMS = 64
 MAX_RATES = 16
 REGRESSED_ROWS = 300
 RATE_WIDTH = 0.006  # ratios this close, relatively, may be one rate
@@ -26,11 +29,13 @@ def find_sums(
     needed = max(MIN_MATCHES, share * sample.shape[1])
     while len(found) < MAX_SUMS and sample.shape[1] >= needed:
         target = sample[result]
-        candidates = [_grow(sample, target, step, usable)]
+        varying = np.append(usable[:-1], False)
+        candidates = [_grow(sample, target, step, varying)]
         if share > 0.5:
-            candidates.append(_regress(sample[:, :REGRESSED_ROWS], target[:REGRESSED_ROWS], usable))
+            few = sample[:, :REGRESSED_ROWS]
+            candidates += [_regress(few, few[result], terms) for terms in (varying, usable)]
         # Of two columns that often agree, the later one is the copy.
-        candidates = [c for c in candidates if np.count_nonzero(c) > 1 or c[:result].any()]
+        candidates = [c for c in candidates if np.count_nonzero(c[:-1]) > 1 or c[:result].any()]
         if not candidates:
             break
         best = max(candidates, key=lambda c: matches(c @ sample, target, step).sum())
@@ -122,7 +127,9 @@ def _regress(sample: np.ndarray, target: np.ndarray, usable: np.ndarray) -> np.n
     norms = np.linalg.norm(sample, axis=1)
     rest, residual = sample.copy(), target.copy()
     chosen: list[int] = []
-    while len(chosen) < MAX_TERMS and np.linalg.norm(residual) > 1e-5 * np.linalg.norm(target):
+    while len(chosen) < min(MAX_TERMS, len(target) // 3) and np.linalg.norm(
+        residual
+    ) > 1e-5 * np.linalg.norm(target):
         lengths = np.linalg.norm(rest, axis=1)
         gain = np.abs(rest @ residual) / np.maximum(lengths, 1e-300)
         gain[~usable | (lengths <= 1e-5 * norms)] = 0

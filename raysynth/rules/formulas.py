@@ -4,7 +4,7 @@ A formula need not hold in every row. A hidden variable, drawn just before the r
 which formula a row follows, if any, so a generator learns that like any other answer.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -16,6 +16,7 @@ from raysynth.survey.variable import Variable
 Formula = dict[str, float]  # a coefficient for each term; a term that is not a number counts as 0
 Formulas = dict[str, list[Formula]]  # by result, in order of preference
 
+CONSTANT = "(constant)"  # a term that is always 1
 FREE = "free"  # the hidden variable's label where no formula holds; else the formula's index
 SEARCHED_ROWS = 5_000
 MIN_SHARE = 0.03
@@ -27,24 +28,46 @@ def gate_name(result: str) -> str:
 
 
 def apply(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
-    return np.sum([c * np.nan_to_num(numbers[term]) for term, c in formula.items()], axis=0)
+    parts = [c * np.nan_to_num(numbers[term]) for term, c in formula.items() if term != CONSTANT]
+    return np.sum(parts, axis=0) + formula.get(CONSTANT, 0)
+
+
+def terms_of(*formulas: Formula) -> set[str]:
+    return {term for formula in formulas for term in formula} - {CONSTANT}
+
+
+def solved(equations: Iterable[Formula], names: Sequence[str]) -> Formulas:
+    """Each equation, whose terms add up to 0, solved for the last of `names` that it can be."""
+    found: Formulas = {}
+    for equation in equations:
+        terms = terms_of(equation)
+        for result in reversed(names) if len(terms) > 1 and terms <= {*names} else ():
+            if result in terms and _independent(found, [*terms - {result}], result).all():
+                formula = {k: -c / equation[result] for k, c in equation.items() if k != result}
+                found.setdefault(result, []).append(formula)
+                break
+    return found
 
 
 def find_formulas(
-    numbers: Mapping[str, np.ndarray], households: np.ndarray, rng: np.random.Generator
+    numbers: Mapping[str, np.ndarray],
+    known: Formulas,
+    households: np.ndarray,
+    rng: np.random.Generator,
 ) -> Formulas:
-    names = list(numbers)
-    if len(names) < 2:
-        return {}
-    values = np.nan_to_num(np.array([numbers[name] for name in names]))
+    """Those that are `known`, and those that the numbers show."""
+    found = dict(known)
+    if len(numbers) < 2:
+        return found
+    names = [*numbers, CONSTANT]
+    values = np.nan_to_num(np.array([*numbers.values(), np.ones(len(households))]))
     steps = np.array([_step(column) for column in values])
-    found: Formulas = {}
     # An identity can be solved for any of its columns. The one that is least often 0, and largest,
     # makes the best result. Formulas that hold only in part come second, in the file's order.
     fullest = np.lexsort([-np.abs(values).mean(axis=1), -np.count_nonzero(values, axis=1)])
     for indices, share in ((fullest, IDENTITY_SHARE), (range(len(names)), MIN_SHARE)):
         for index in indices:
-            if names[index] not in found:
+            if names[index] not in (CONSTANT, *found):
                 sample = values[:, _telling_rows(values[index], households, rng)]
                 usable = _independent(found, names, names[index])
                 for row in _search(sample, index, steps[index], usable, share):
@@ -69,8 +92,7 @@ def with_gates(variables: Mapping[str, Variable], formulas: Formulas) -> dict[st
         if name in ordered:
             return
         if name in formulas:
-            terms = {term for formula in formulas[name] for term in formula}
-            for term in filter(terms.__contains__, variables):
+            for term in filter(terms_of(*formulas[name]).__contains__, variables):
                 place(term)
             ordered[gate_name(name)] = _gate(variables, name, formulas[name])
         ordered[name] = variables[name]
@@ -97,7 +119,7 @@ def _step(values: np.ndarray) -> float:
 
 def _independent(found: Formulas, names: list[str], result: str) -> np.ndarray:
     """Which variables can be terms of this result without making a circle."""
-    graph = {name: {term for one in some for term in one} for name, some in found.items()}
+    graph = {name: terms_of(*some) for name, some in found.items()}
 
     def allowed(term: str) -> bool:
         try:

@@ -8,7 +8,7 @@ from raysynth.encoding.weight_class import WEIGHT_CLASS, weight_classes
 from raysynth.errors import InputError
 from raysynth.rules.bands import find_bands
 from raysynth.rules.exclusions import find_exclusions
-from raysynth.rules.formulas import find_formulas, gate_name, with_gates
+from raysynth.rules.formulas import find_formulas, gate_name, solved, with_gates
 from raysynth.rules.logic import Logic
 from raysynth.rules.written import parse_rule
 from raysynth.settings import Settings
@@ -62,7 +62,10 @@ def learn(
         if settings.learn_rules and name not in settings.no_rules_for
     }
     numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
-    formulas = find_formulas(numbers, survey.households, rng)
+    rules = [parse_rule(text, survey.variables) for text in survey.schema.rules]
+    numeric = [name for name, one in survey.variables.items() if one.numbers is not None]
+    written = solved((equation for rule in rules for equation in rule.equations), numeric)
+    formulas = find_formulas(numbers, written, survey.households, rng)
     variables = with_gates(survey.variables, formulas)
     if with_weight_class:
         classes = weight_classes(survey.weights, survey.households, settings.min_households)

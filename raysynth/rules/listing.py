@@ -7,7 +7,7 @@ import numpy as np
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.rules.exclusions import unpack
-from raysynth.rules.formulas import Formula, gate_name
+from raysynth.rules.formulas import CONSTANT, Formula, gate_name
 from raysynth.rules.logic import Logic
 from raysynth.survey.variable import MISSING
 
@@ -48,7 +48,8 @@ def _sum(formula: Formula) -> str:
     for term, coefficient in formula.items():
         size = abs(coefficient)
         scale = "" if size == 1 else f" / {1 / size:g}" if size < 1 else f" * {size:g}"
-        text += f" {'+' if coefficient > 0 else '-'} {_name(term)}{scale}"
+        part = f"{size:.12g}" if term == CONSTANT else _name(term) + scale
+        text += f" {'+' if coefficient > 0 else '-'} {part}"
     return text.removeprefix(" + ").strip()
 
 

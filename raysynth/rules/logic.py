@@ -47,9 +47,10 @@ class Logic:
         return {i: self.formulas[name][int(x)] for i, x in enumerate(labels) if x not in (FREE, "")}
 
     def binding(self, variable: int) -> bool:
-        """Whether it follows a formula so often that a row is lost rather than break that."""
-        shares = self.encoders[variable - 1].shares
-        return sum(shares[state] for state in self.formulas_by_state(variable)) >= BINDING_SHARE
+        """Whether its numbers so often follow a formula that no row may break one."""
+        gate, result = self.encoders[variable - 1], self.encoders[variable]
+        following = sum(gate.shares[state] for state in self.formulas_by_state(variable))
+        return following > BINDING_SHARE * sum(result.shares[len(result.labels) :])
 
     def no_bars(self, rows: int) -> np.ndarray:
         return np.zeros((self.exclusions.shape[1], rows), dtype=np.uint32)
@@ -90,6 +91,12 @@ class Logic:
         barred = self.firm[:, words][earlier + self.starts[:variable, None]]
         bars[words] = np.bitwise_or.reduce(barred, axis=0).T
         return self.open_states(bars, variable, np.arange(earlier.shape[1]))
+
+    def clashes(self, variable: int, states: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Flags the rows in which these states are firmly barred by `others`, variables by rows."""
+        places = others + self.starts[:-1, None]
+        words = self.firm[self.starts[variable] + states, places // WORD]
+        return np.any(words >> places % WORD & 1, axis=0)
 
     def choices(self, states: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each variable of real rows: those in which it was a real choice, and their bars."""

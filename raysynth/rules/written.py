@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 from raysynth.errors import InputError
+from raysynth.rules.formulas import CONSTANT, Formula
+from raysynth.survey.dates import iso_days
 from raysynth.survey.variable import MISSING, Variable
 
 Variables = Mapping[str, Variable]
@@ -24,7 +26,9 @@ UNDECIDED = 0.5
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 50
-_TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[<>!=]=|\d+\.?\d*(?!\w)|\w[\w.]*|\S""")
+_TOKEN = re.compile(
+    r"""`[^`]*`|"[^"]*"|'[^']*'|[<>!=]=|\d{4}-\d\d-\d\d|\d+\.?\d*(?!\w)|\w[\w.]*|\S"""
+)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -33,6 +37,8 @@ class WrittenRule:
     text: str
     columns: frozenset[str]
     codes: frozenset[tuple[str, str]]  # each column with a literal that it is tested to equal
+    measured: frozenset[str]  # the columns that it orders or adds
+    equations: tuple[Formula, ...]  # that it demands; the terms of each add up to 0
     condition: Condition | None
     demand: Condition
 
@@ -46,6 +52,9 @@ class WrittenRule:
             variable = variables[name]
             if code not in variable.labels and (variable.numbers is None or np.isnan(_float(code))):
                 raise InputError(f"rule {self.text!r}: column {name!r} has no code {code!r}")
+        for name in sorted(self.measured):
+            if variables[name].numbers is None and np.isnan(_numbers(variables[name])).all():
+                raise InputError(f"rule {self.text!r}: column {name!r} holds no numbers")
         if (broken := self.broken(variables)).any():
             raise InputError(f"rule {self.text!r} is broken by {broken.sum()} of the real rows")
 
@@ -56,10 +65,13 @@ def parse_rule(text: str, names: Mapping[str, object]) -> WrittenRule:
     if parser.take("if"):
         condition = parser.either()
         parser.expect("then")
+        parser.equations.clear()
     demand = parser.either()
     if parser.tokens:
         raise parser.error("the end of the rule")
-    return WrittenRule(text, frozenset(parser.columns), frozenset(parser.codes), condition, demand)
+    columns, codes = frozenset(parser.columns), frozenset(parser.codes)
+    measured = frozenset(parser.measured)
+    return WrittenRule(text, columns, codes, measured, tuple(parser.equations), condition, demand)
 
 
 class _Parser:
@@ -70,6 +82,8 @@ class _Parser:
         self.tokens = _TOKEN.findall(text)[::-1]
         self.columns: set[str] = set()
         self.codes: set[tuple[str, str]] = set()
+        self.measured: set[str] = set()
+        self.equations: list[Formula] = []
         self.depth = 0
 
     def error(self, wanted: str) -> InputError:
@@ -114,7 +128,7 @@ class _Parser:
         word = self.expect("is", "in", "not", "=", "==", "!=", *_ORDERS)
         negated = word in ("not", "!=") or (word == "is" and self.take("not") is not None)
         if word in _ORDERS:
-            return _ordered(left, self.sum(), _ORDERS[word])
+            return self.ordered(left, self.sum(), _ORDERS[word])
         if word == "is":
             self.expect("missing")
             test = self.among(left, [MISSING])
@@ -130,9 +144,24 @@ class _Parser:
         (_, first), (_, second) = left[0], right[0]
         if len(left) == len(right) == 1 and not isinstance(second, _Name):
             return self.among(left, [second])
+        equation: Formula = {}
+        for sign, term in (*left, *((-sign, term) for sign, term in right)):
+            key, size = (str(term), 1) if isinstance(term, _Name) else (CONSTANT, _float(term))
+            equation[key] = equation.get(key, 0) + sign * size
+        self.equations.append({key: factor for key, factor in equation.items() if factor})
         if len(left) == len(right) == 1:
             return lambda variables: _same(variables[first], variables[second])
-        return _ordered(left, right, _close)
+        return self.ordered(left, right, _close)
+
+    def ordered(self, left: "_Sum", right: "_Sum", compare: Callable[..., np.ndarray]) -> Condition:
+        for _, term in (*left, *right):
+            if isinstance(term, _Name):
+                self.measured.add(str(term))
+            elif np.isnan(_float(term)):
+                raise InputError(
+                    f"rule {self.text!r}: {term!r} is no number, or date as 2024-12-31"
+                )
+        return _ordered(left, right, compare)
 
     def among(self, left: "_Sum", codes: list[str]) -> Condition:
         if len(left) > 1:
@@ -183,6 +212,9 @@ _Sum = list[tuple[int, str]]
 
 
 def _float(text: str) -> float:
+    """A number, or a date as the days that date columns hold. NaN for other text."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        return float(iso_days([text])[0])
     return float(pd.to_numeric(text, errors="coerce"))
 
 

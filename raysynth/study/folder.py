@@ -10,7 +10,7 @@ from raysynth.errors import InputError
 from raysynth.evaluation import Evaluation
 from raysynth.release.codebook import codebook
 from raysynth.release.model import check_replaceable
-from raysynth.survey.files import check_output, write_table
+from raysynth.survey.files import WRITERS, check_output, write_table
 from raysynth.synthesizer import Synthesizer
 
 
@@ -40,7 +40,8 @@ class Folder:
     def write_model(self, model: Synthesizer, job: str) -> None:
         # An earlier run's release and scores must not pass for this model's.
         earlier = ["scores.json", "report.html", "release/codebook.txt"]
-        for path in (*map(self.__getitem__, earlier), *self["release"].glob("synthetic.*")):
+        earlier += [f"release/synthetic{ending}" for ending in WRITERS]
+        for path in map(self.__getitem__, earlier):
             check_free(path, self.overwrite)
             path.unlink(missing_ok=True)
         model.save(self["model"], self.overwrite)

@@ -13,7 +13,7 @@ from raysynth.survey.cells import Cells, parse_codes, parse_numbers, spell_numbe
 from raysynth.survey.files import Table, read_table
 from raysynth.survey.limits import check_codes
 from raysynth.survey.matching import spelled_like
-from raysynth.survey.schema import CODED, MODELLED, RENUMBERED, Column, Reading, Schema
+from raysynth.survey.schema import CODED, MODELLED, RENUMBERED, WITHHELD, Column, Reading, Schema
 from raysynth.survey.separators import plain_numbers
 from raysynth.survey.table import CellTable
 from raysynth.survey.variable import MISSING, NUMBER, Variable
@@ -22,19 +22,23 @@ Labels = Mapping[str, Collection[str]]
 RATIO_DIGITS = 4  # of a further weight; finer ratios would be as unique as the weights are
 
 
-def read_variables(
+def read_given(
     table: Table, schema: Schema, labels: Labels | None = None
-) -> dict[str, Variable]:
-    """The variables that a table holds. Weights and identifiers are passed over.
+) -> tuple[dict[str, Variable], dict[str | int, pd.Series]]:
+    """The answers that a table holds; and its weights and identifiers, by their headers.
 
     `labels`, by variable, are the known codes, which the table may spell otherwise: 1 for "01".
     """
     read = read_under(table, schema, labels or {})
-    for name in read.columns:
-        if name not in schema.columns:
+    answers, carried = {}, {}
+    for name, cells in read.columns.items():
+        if (column := schema.columns.get(name)) is None:
             raise InputError(f"column {name!r} is not a column of the survey")
-    names = schema.names(*CODED, "numeric", "date")
-    return {n: to_variable(n, read.columns[n], schema) for n in names if n in read.columns}
+        if column.kind in (*CODED, "numeric", "date"):
+            answers[name] = to_variable(name, cells, schema)
+        elif column.kind not in WITHHELD:
+            carried[column.header(name)] = dtypes.from_texts(cells.texts, cells.codes, column)
+    return answers, carried
 
 
 def read_under(source: Table, schema: Schema, labels: Labels) -> CellTable:

@@ -83,6 +83,12 @@ class Survey:
         return float(self.weights.sum())
 
     @property
+    def answers(self) -> dict[str, Variable]:
+        """The variables without further weights, which would hide that a row is a copy."""
+        weights = self.schema.names("further_weight")
+        return {name: one for name, one in self.variables.items() if name not in weights}
+
+    @property
     def frame(self) -> pd.DataFrame:
         """The real rows, tidied, in the types that synthetic rows get. Built anew on each use."""
         known = self._table.columns

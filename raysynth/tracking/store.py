@@ -1,6 +1,7 @@
 """Where runs are tracked, and the switches that MLflow must see before it is imported."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -38,6 +39,10 @@ def serve_ui(uri: str, port: int, say: Callable[[str], None]) -> int:
     """Serve MLflow's pages on loopback until interrupted. They have no login."""
     if uri.startswith(("http://", "https://")):
         raise InputError("the runs are tracked on a server; open its address in a browser")
+    if not 0 < port < 2**16:
+        raise InputError("the port must be from 1 to 65535")
+    if not re.match(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?://", uri):
+        raise InputError("the tracking address must name a database, as sqlite:///mlflow.db does")
     if (database := database_file(uri)) and not database.is_file():
         raise InputError(f"no runs are tracked in {database}; name the store with --tracking-uri")
     command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers=1"]

@@ -24,6 +24,7 @@ def test_fit_rules_and_sample(data, capsys):
     assert "Redrew" in capsys.readouterr().err
     assert pd.read_csv("a.csv").shape == (50, data.shape[1])
     assert main(["sample", "model", "--out=a.csv"]) == 2
+    assert main(["sample", "model", "--exclude=a.csv", "--out=a.csv", "--overwrite"]) == 2
     assert len(pd.read_csv("a.csv")) == 50
 
     pd.DataFrame({"region": ["05", "01"], "age": [40, None]}).to_csv("given.csv", index=False)

@@ -77,4 +77,35 @@ def test_a_rare_category_becomes_a_plausible_common_one():
     model = rs.Synthesizer("trees", seed=0).fit(rs.Survey(frame, "w", categorical="job"))
     synthetic = model.sample(5_000, seed=0)
     assert set(synthetic.job[synthetic.sector == "farm"]) == {"herder", "picker"}
-    assert "job 4%" in model.notes[0]
+    assert "job 4.0%" in model.notes[0]
+
+
+def test_the_ends_of_ranges_do_not_point_at_real_values():
+    values = np.round(np.random.default_rng(0).lognormal(8, 0.6, 2_000))
+    bins = fit_bins(values, np.ones(2_000), np.arange(2_000), NO_BREAKS, 72, 5)[0]
+    ranges = np.array([piece[:2] for one in bins for piece in one.pieces if piece.low < piece.high])
+    inside = np.concatenate([np.ceil(ranges[:, 0]), np.floor(ranges[:, 1])])
+    assert np.isin(inside, values).mean() < np.isin(inside + 2, values).mean() + 0.12
+
+
+def test_five_amounts_come_out_as_none_of_them():
+    values = np.array([48_213.0, 91_377, 123_457, 250_111, 777_001])
+    bins, decimals, _, _ = fit_bins(values, np.ones(5), np.arange(5), NO_BREAKS, 72, 5)
+    drawn = draw_numbers(bins, decimals, np.zeros(50, int), np.random.default_rng(0))
+    assert np.abs(drawn[:, None] - values).min() > 100
+
+
+def test_a_lone_outlier_leaves_no_trace_of_its_size():
+    values = np.random.default_rng(0).uniform(0, 1_000, 2_000).round(1)
+    capped = [
+        cap_top(np.append(values, outlier), np.ones(2_001), np.arange(2_001), np.empty(0), 1, 5)
+        for outlier in (1_500, 3_000)
+    ]
+    assert (capped[0] == capped[1]).all()
+    assert (capped[0] == capped[0].max()).sum() < 25
+
+
+def test_a_model_does_not_hold_the_weight_of_a_rare_respondent():
+    frame = pd.DataFrame({"job": ["rare", *np.resize(["a", "b"], 2_999)], "w": 1.0})
+    model = rs.Synthesizer("trees").fit(rs.Survey(frame, "w", categorical="job")).model
+    assert model.protections["job"].moved == 0.001

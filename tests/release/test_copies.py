@@ -32,3 +32,16 @@ def test_a_narrow_table_keeps_the_rate_of_unseen_rows(with_holdout):
     holdout = rs.Survey(unseen, "w") if with_holdout else None
     rows = model.sample(20_000, seed=0, exclude=real, holdout=holdout)
     assert matching(rows, real) == pytest.approx(matching(unseen, real), abs=0.04)
+
+
+def test_a_further_weight_or_an_extra_column_hides_no_copy():
+    real = table(9, 2_000, 0).assign(w=np.random.default_rng(0).uniform(50, 500, 2_000))
+    real["w2"] = real.w * np.random.default_rng(1).uniform(1, 1.3, 2_000)
+    survey = rs.Survey(real, "w")
+    assert survey.schema.names("further_weight") == ["w2"]
+    model = rs.Synthesizer("trees", seed=0).fit(survey)
+    rows = model.sample(20_000, seed=0, exclude=real.assign(extra="x"))
+    assert matching(rows, real.drop(columns="w2")) == 0
+    assert rs.evaluate(survey, real.assign(w2=real.w)).scores["copy_share"] == 1
+    with pytest.raises(rs.InputError, match="q3"):
+        model.sample(exclude=real.drop(columns="q3"))

@@ -52,3 +52,17 @@ def test_gaps_are_filled_and_the_rest_is_kept(population, labour_model):
 def test_bad_requests_are_refused(labour_model, options, message):
     with pytest.raises(rs.InputError, match=message):
         labour_model.sample(**options)
+
+
+def test_identifiers_weights_and_totals_of_given_terms_are_kept(labour_model):
+    given = pd.DataFrame(
+        {
+            "household": [701, 701],
+            "weight": [17.5, 3.25],
+            "earnings": [90_000, 0],
+            "benefits": [0, 800],
+        }
+    )
+    rows = labour_model.sample(given=given, seed=0)
+    pd.testing.assert_frame_equal(rows[list(given)], given)
+    assert rows.income.tolist() == [90_000, 800]

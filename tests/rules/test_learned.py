@@ -90,3 +90,16 @@ def test_no_row_breaks_the_eph_rules():
     assert (rows.P21[state != 1] == 0).all()
     assert rows.PP10A[state != 2].isna().all()
     assert (rows.CAT_INAC[state.isin([1, 2])].astype(int) == 0).all()
+
+
+@pytest.mark.parametrize(("terms", "constant", "blank"), [(2, 0, 0.3), (30, 0, 0), (2, 100, 0)])
+def test_totals_hold_with_blanks_many_terms_or_a_constant(terms, constant, blank):
+    rng = np.random.default_rng(0)
+    parts = pd.DataFrame(np.round(rng.lognormal(6, 1, (3_000, terms)))).add_prefix("part")
+    frame = parts.assign(total=parts.sum(axis=1) + constant)
+    frame[rng.random(3_000) < blank] = np.nan
+    survey = rs.Survey(frame.assign(w=1.0), "w", numeric=list(frame))
+    rows = rs.Synthesizer(seed=0, epochs=3).fit(survey).sample(20_000, seed=0)
+    assert rows.total.isna().mean() == pytest.approx(blank, abs=0.03)
+    rows = rows.dropna()
+    assert (rows[list(parts)].sum(axis=1) + constant == rows.total).all()

@@ -120,3 +120,39 @@ def test_a_rule_that_cannot_be_met_is_an_error_and_no_short_file(tmp_path):
     survey = rs.Survey(frame, "w", numeric="amount", schema=tmp_path / "schema.toml")
     with pytest.raises(RaysynthError, match="most fell to the rule"):
         rs.Synthesizer("trees", seed=0).fit(survey).sample(500, seed=0)
+
+
+def with_rules(frame, folder, *rules):
+    (folder / "schema.toml").write_text(tomli_w.dumps({"rules": rules}))
+    numeric = list(frame.select_dtypes("number"))
+    return rs.Survey(frame.assign(w=1.0), "w", numeric=numeric, schema=folder / "schema.toml")
+
+
+@pytest.mark.parametrize("learn_rules", [True, False])
+def test_a_written_sum_is_computed_and_its_terms_keep_their_rules(tmp_path, learn_rules):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(np.round(rng.lognormal(8, 1, (2_000, 2))), columns=["a", "b"])
+    frame = frame.assign(
+        tax=np.floor(frame.a * rng.uniform(0.7, 1, 2_000)), t=frame.a + frame.b + 5
+    )
+    survey = with_rules(frame, tmp_path, "t = a + b + 5", "tax <= a")
+    rows = rs.Synthesizer("trees", learn_rules=learn_rules, seed=0).fit(survey).sample(50_000, 0)
+    assert (rows.t == rows.a + rows.b + 5).all()
+    assert (rows.tax <= rows.a).all()
+    assert rows.t.mean() == pytest.approx(frame.t.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("start >= '2021-01-11'", "broken by 10 of"),
+        ("start >= 2021-01-11", "broken by 10 of"),
+        ("start >= 'June'", "no number"),
+        ("sex < 2", "holds no numbers"),
+    ],
+)
+def test_orders_take_numbers_and_dates_alone(tmp_path, rule, message):
+    days = pd.date_range("2021-01-01", periods=200)
+    frame = pd.DataFrame({"start": days, "sex": np.resize(["F", "M"], 200)})
+    with pytest.raises(rs.InputError, match=message):
+        rs.Synthesizer("trees").fit(with_rules(frame, tmp_path, rule))

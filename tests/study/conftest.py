@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def watch(process, temporary, traces, seen):
 
 @pytest.fixture(scope="session")
 def command(planted):
-    def run(folder, *arguments):
+    def run(folder, *arguments, interrupt_at=None):
         seen = SimpleNamespace(
             processes=set(), titles=set(), listeners=set(), modes=set(), files={}, leaks=set()
         )
@@ -67,6 +68,9 @@ def command(planted):
                 working = [*Path(temporary).glob("r*"), *folder.glob("*/.raysynth-*")]
                 with suppress(psutil.NoSuchProcess):
                     watch(process, working, planted.traces, seen)
+                if interrupt_at and any(title.startswith(interrupt_at) for title in seen.titles):
+                    process.send_signal(signal.SIGINT)
+                    interrupt_at = None
                 for _ in range(20):
                     time.sleep(0.1)
                     for child in seen.processes:

@@ -21,7 +21,7 @@ critic_width = 32
 SEARCH = """
 [search]
 trials = 10
-space = { learning_rate = [1e-3, 1e30] }
+space = { learning_rate = [1e-3, 1e30], slope = [0.1, 0.2, 0.3] }
 [cluster]
 cpus = 2
 """
@@ -32,11 +32,11 @@ def job(planted, command, tmp_path_factory):
     base = tmp_path_factory.mktemp("jobs")
     planted.frame.to_csv(base / "survey.csv", index=False)
 
-    def run(name, text, *arguments):
+    def run(name, text, *arguments, **options):
         folder = base / name
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         (folder / "job.toml").write_text(text)
-        seen = command(folder, "run", "job.toml", "--out=out", *arguments)
+        seen = command(folder, "run", "job.toml", "--out=out", *arguments, **options)
         return SimpleNamespace(folder=folder, out=folder / "out", **vars(seen))
 
     return run
@@ -92,10 +92,10 @@ def test_tune_train_and_the_pool_do_the_work(main):
 def test_mlflow_has_every_trial_and_a_diverged_one_stops_nothing(main, tracked):
     runs = tracked(main.folder)
     parent, trials = runs.loc["wgan-gp run"], runs[runs.index.str.startswith("trial-")]
-    assert len(trials) == 10
+    assert len(trials) == 6  # the whole space, once
     assert (trials["tags.mlflow.parentRunId"] == parent.run_id).all()
     diverged = trials["params.learning_rate"] == "1e+30"
-    assert 0 < diverged.sum() < 10
+    assert diverged.sum() == 3
     assert (trials.status[diverged] == "FAILED").all()
     assert trials["tags.reason"][diverged].str.contains("diverged").all()
     assert (
@@ -118,8 +118,14 @@ def test_the_registered_model_samples(main, tracked):
 def test_the_resolved_job_gives_the_same_file(main, job):
     resolved = (main.out / "job.toml").read_text()
     assert tomllib.loads(resolved)["settings"]["learning_rate"] == 1e-3
-    again = job("again", resolved)
+    release = main.folder.parent / "again/out/release"
+    release.mkdir(parents=True)
+    for name in ("synthetic.sav", "synthetic.notes.docx"):
+        (release / name).touch()
+    again = job("again", resolved, "--overwrite")
     assert again.status == 0, again.said
+    kept = {path.name for path in release.iterdir()}
+    assert kept == {"synthetic.csv", "codebook.txt", "synthetic.notes.docx"}
     assert (again.out / "release/synthetic.csv").read_bytes() == (
         main.out / "release/synthetic.csv"
     ).read_bytes()
@@ -144,3 +150,16 @@ def test_trials_and_the_final_fit_with_two_train_workers(job, tracked):
     assert tracked(run.folder).loc["trial-1", "tags.status"] == "finished"
     assert {address.removeprefix("::ffff:") for address in run.listeners} <= {"127.0.0.1", "::1"}
     assert not run.requests
+
+
+def test_minutes_bound_the_search_and_ctrl_c_ends_the_final_fit(job, tracked):
+    arguments = "--minutes=0.2", "--set=final.epochs=1000000"
+    run = job("interrupted", JOB, *arguments, interrupt_at="ray::RayTrainWorker")
+    assert run.status == 130, run.said
+    assert run.said.endswith("raysynth: interrupted\n")
+    runs = tracked(run.folder)
+    assert runs.status["wgan-gp run"] == "KILLED"
+    assert "RUNNING" not in set(runs.status)
+    assert not run.survivors
+    assert not run.left
+    assert not list(run.out.iterdir())

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from raysynth.errors import InputError
-from raysynth.survey.columns import read_variables, to_frame
+from raysynth.survey.columns import read_given, to_frame
 from raysynth.survey.files import write_table
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable
@@ -127,12 +127,12 @@ def test_another_tools_file_is_read_like_the_survey(tmp_path):
 def test_given_columns_are_read_under_the_schema(people):
     schema = Survey(people, "w").schema
     given = pd.DataFrame({"AREA": [1, 10], "seen": ["13/01/1970", None], "w": "any"})
-    variables = read_variables(given, schema, {"area": ["01", "10"]})
+    variables, _ = read_given(given, schema, {"area": ["01", "10"]})
     assert list(variables) == ["area", "seen"]
     assert variables["area"].labels == ("01", "10")
     assert variables["seen"].numbers[0] == 12
     with pytest.raises(InputError, match="'colour' is not a column of the survey"):
-        read_variables(given.assign(colour=1), schema)
+        read_given(given.assign(colour=1), schema)
 
 
 def test_a_split_keeps_households_whole_and_the_population(rng):

@@ -23,7 +23,7 @@ class VanillaSettings(GameSettings):
     @classmethod
     def _calibrate_if_weighted(cls, values: dict[str, Any]) -> dict[str, Any]:
         """Calibration would bring the weights back."""
-        return {"calibrate": values.get("weighted", True), **values}
+        return values | {"calibrate": False} if values.get("weighted") is False else values
 
 
 class VanillaGame(Game):
