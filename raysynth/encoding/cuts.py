@@ -98,7 +98,7 @@ def split_at(
         if not 0 <= group < len(groups) - 1:
             return np.inf, np.inf
         ends = distinct.values[[groups[group][-1], groups[group + 1][0]]]
-        return np.ptp(np.searchsorted(breaks, ends)), np.ptp(ends)
+        return float(np.ptp(np.searchsorted(breaks, ends))), float(np.ptp(ends))
 
     while index < len(groups) and len(groups) > 1:
         if distinct.enough(groups[index], threshold):
