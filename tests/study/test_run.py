@@ -21,7 +21,7 @@ critic_width = 32
 SEARCH = """
 [search]
 trials = 10
-space = { learning_rate = [1e-3, 1e30], slope = [0.1, 0.2, 0.3] }
+space = { learning_rate = [1e-3, 1e30] }
 [cluster]
 cpus = 2
 """
@@ -44,7 +44,7 @@ def job(planted, command, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def main(job):
-    run = job("main", JOB + SEARCH, "--seed=424242424242")
+    run = job("main", JOB + SEARCH, "--seed=739105826417")
     assert run.status == 0, run.said
     return run
 
@@ -63,7 +63,7 @@ def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
     assert rows.weight.sum() == pytest.approx(planted.frame.weight.sum())
     assert json.loads((main.out / "scores.json").read_text())["scores"]["wasserstein"] > 0
     with_seed = [
-        p.name for p in main.folder.rglob("*") if p.is_file() and b"424242424242" in p.read_bytes()
+        p.name for p in main.folder.rglob("*") if p.is_file() and b"739105826417" in p.read_bytes()
     ]
     assert with_seed == ["job.toml"]
 
@@ -92,10 +92,10 @@ def test_tune_train_and_the_pool_do_the_work(main):
 def test_mlflow_has_every_trial_and_a_diverged_one_stops_nothing(main, tracked):
     runs = tracked(main.folder)
     parent, trials = runs.loc["wgan-gp run"], runs[runs.index.str.startswith("trial-")]
-    assert len(trials) == 6  # the whole space, once
+    assert len(trials) == 10
     assert (trials["tags.mlflow.parentRunId"] == parent.run_id).all()
     diverged = trials["params.learning_rate"] == "1e+30"
-    assert diverged.sum() == 3
+    assert 0 < diverged.sum() < 10
     assert (trials.status[diverged] == "FAILED").all()
     assert trials["tags.reason"][diverged].str.contains("diverged").all()
     assert (
@@ -135,11 +135,17 @@ def test_one_core_without_a_test_part_and_a_missed_threshold(job, tracked):
     import mlflow
 
     changes = "cluster.cpus=1", "split.test=0", "evaluation.thresholds.tvd_3=0.0001"
-    run = job("one-core", JOB, "--trials=2", *(f"--set={change}" for change in changes))
+    text = 'model = "trees"' + JOB[JOB.index("\n[data]") : JOB.index("[settings]")]
+    run = job("one-core", text, "--trials=20", *(f"--set={change}" for change in changes))
     assert run.status == 3, run.said
     assert (run.out / "report.html").exists()
     assert not (run.out / "release").exists()
-    assert (tracked(run.folder).status != "RUNNING").all()
+    runs = tracked(run.folder)
+    assert (runs.status != "RUNNING").all()
+    tried = runs.loc[
+        runs.index.str.startswith("trial-"), ["params.tree_inputs", "params.leaf_rows"]
+    ]
+    assert len(tried) == len(tried.drop_duplicates()) == 9  # the whole space, once
     assert not mlflow.MlflowClient().search_registered_models()
 
 

@@ -19,6 +19,7 @@ FEW = 12  # values; so few are best modelled one by one, whatever they mean
 SEVERAL = 20
 MANY = 128
 LONELY = "codes: popular values lie beside gaps or unpopular ones"
+LONGEST_RUNS = 6  # rows, on average; longer ones are a file sorted by a code
 REACH = 5  # a value's neighbours lie within this many steps
 
 
@@ -96,6 +97,12 @@ def judge_numbers(profile: Profile, households: np.ndarray | None) -> Verdict:
     if len(values) < 3 or (len(values) <= FEW and np.isin(values, np.arange(-99, 100)).all()):
         return "categorical", "few values"
     holders = profile.holders(households)
+    if households is None:
+        # Short runs of one value are probably households, which hold a shared amount once.
+        codes = profile.cells.codes
+        runs = np.bincount(codes[np.diff(codes, prepend=-1) != 0], minlength=len(holders))
+        if holders[ordinary].sum() <= LONGEST_RUNS * runs[ordinary].sum():
+            holders = runs
     return _judge(profile, _Spread(values, np.bincount(places, holders[ordinary])))
 
 
