@@ -29,3 +29,7 @@ def read_bench(name: str, part: str = "train") -> Any:
     import raysynth as rs
 
     return rs.read_survey(bench_folder(name) / f"{part}.csv.gz", **columns(name))
+
+
+def raw_file(name):
+    return Path(os.environ["RAYSYNTH_SHARED"]) / "surveys" / "raw" / f"{name}.csv.gz"

@@ -15,6 +15,11 @@ def check_free(path: Path, overwrite: bool = False) -> None:
         raise InputError(f"{path} already exists; choose another path or pass --overwrite")
 
 
+def check_folder(path: Path) -> None:
+    if path.is_file():
+        raise InputError(f"{path} is a file; --out names a folder")
+
+
 @contextmanager
 def staged(path: Path, overwrite: bool = False) -> Iterator[Path]:
     """Yield a private path at which to write a file or folder; it then becomes `path`."""

@@ -13,5 +13,9 @@ class DivergedError(RaysynthError):
     """Training produced a loss that is not finite."""
 
 
+class LostWorkersError(RaysynthError):
+    """The cluster failed, and not the model, so the same work may succeed later."""
+
+
 class NotConvergedError(RaysynthError):
     """A metric's solver stopped before its optimum, so it has no value to give."""

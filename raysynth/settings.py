@@ -41,7 +41,9 @@ class Settings(BaseModel):
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.expanduser().read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
 

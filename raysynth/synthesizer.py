@@ -1,7 +1,7 @@
 """Fit a generator to a survey, draw from it, save it and load it."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,26 +10,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.errors import InputError
 from raysynth.generators import DEFAULT, generator_class
 from raysynth.generators.base import Team
 from raysynth.generators.neural.hardware import Device, pick_device
 from raysynth.generators.training import Epoch, State, train
+from raysynth.release.blocks import Spread, over_threads
 from raysynth.release.copies import Copies
-from raysynth.release.given import Given
 from raysynth.release.model import Model, read_model, write_model
+from raysynth.release.output import Files, split
+from raysynth.release.sample import MAX_CELLS, Sample
 from raysynth.release.slopes import find_tilts
 from raysynth.rules.learning import learn
 from raysynth.rules.listing import list_rules
-from raysynth.survey.columns import read_given, to_frame
-from raysynth.survey.survey import Survey, Table, read_survey
+from raysynth.survey.survey import Survey, Table
 
-MAX_CELLS = 1_000_000_000  # rows times variables in one sample
-UNCHECKED = "These rows were not checked against the real data: use --exclude, then evaluate."
-GIVEN = (
-    "The given answers are in the output as they came, and no row was checked against real data."
-)
+CELLS_IN_MEMORY = 1_000_000_000  # rows times variables in one DataFrame
+INPUTS = ("exclude", "household_file", "given", "totals", "zones")
 
 
 def random_seed() -> int:
@@ -53,7 +50,7 @@ class Synthesizer:
         self.settings = generator_class(model).Settings.parse(settings)
         self.seed = _checked_seed(seed)
         self._model: Model | None = None
-        self._drawn: list[str] = []
+        self._sample: Sample | None = None
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -70,71 +67,125 @@ class Synthesizer:
     @property
     def notes(self) -> list[str]:
         """What protecting respondents changed in the fit, and in the latest sample."""
-        return self.model.notes() + self._drawn
+        return self.model.notes() + self.sample_notes
+
+    @property
+    def sample_notes(self) -> list[str]:
+        return self._sample.notes if self._sample else []
+
+    @property
+    def misses(self) -> pd.DataFrame | None:
+        """The known totals that the latest sample did not meet; None if it had none to meet."""
+        return self._sample.misses if self._sample else None
 
     def fit(
         self,
         survey: Survey,
         callback: Callable[[Progress], object] | None = None,
         *,
+        start: "Synthesizer | None" = None,
         state: State | None = None,
         team: Team | None = None,
     ) -> Self:
-        """`state` resumes from a checkpoint; `team` makes this one of several workers."""
+        """`start` is an earlier wave's model, whose parameters are taken over where that helps.
+
+        `state` resumes from a checkpoint; `team` makes this one of several workers.
+        """
         if not isinstance(survey, Survey):
             raise InputError("fit takes a Survey: raysynth.Survey(frame, weight=...)")
         self.settings.check(survey)
         pick_device(self.settings.device)
         kind, rng = generator_class(self.name), np.random.default_rng([self.seed, 0])
-        table, logic = learn(survey, self.settings, kind.sequential, rng)
+        table, logic, _ = learned = learn(survey, self.settings, kind.sequential, rng)
         generator = kind(self.settings, table.encoders)
         learner = generator.learner(table, logic, team or Team(), rng)
+        if start is not None and start.name == self.name:
+            generator.inherit(learner, start.model.logic.encoders, start.model.arrays)
 
         def model() -> Model:
             arrays = learner.arrays()
             tilts = find_tilts(generator, arrays, table, logic)
-            return Model.of(self.name, self.settings, survey, table, logic, arrays, tilts)
+            return Model.of(self.name, self.settings, survey, learned, arrays, tilts)
 
         def report(epoch: Epoch) -> None:
             if callback is not None:
                 callback(Progress(epoch, lambda: Synthesizer.of(model())))
 
         train(learner, self.seed, report, state)
-        self._model, self._drawn = model(), []
+        self._model, self._sample = model(), None
         return self
 
     def sample(
-        self,
-        rows: int | None = None,
-        seed: int | None = None,
-        *,
-        exclude: Survey | Table | None = None,
-        holdout: Survey | None = None,
-        given: Table | None = None,
-        fill: Sequence[str] = (),
-        oversample: bool = False,
+        self, rows: int | None = None, seed: int | None = None, **options: Any
     ) -> pd.DataFrame:
         """Synthetic rows whose weights sum to the population; by default as many as were fitted.
 
         Rows that equal a unique row of `exclude` are redrawn, down to the rate at which
         `holdout` does in a narrow table. `given` fixes the columns that it has, row by row; in
         those named in `fill`, a blank is a gap to draw. `oversample` keeps the sample's design.
+        `totals` are counts to meet, and `zones` says in which region each of their zones lies.
         """
-        model, seed = self.model, _checked_seed(seed)
-        if given is not None:
-            if rows is not None or exclude is not None or oversample:
-                raise InputError("given answers set the rows: drop rows, exclude and oversample")
-            self._drawn = [GIVEN]
-            return self._complete(given, [fill] if isinstance(fill, str) else fill, seed)
-        if fill:
+        parts = self.parts(rows, seed, **options, most_cells=CELLS_IN_MEMORY)
+        return pd.concat(parts, ignore_index=True)
+
+    def write(
+        self,
+        path: str | PathLike[str],
+        rows: int | None = None,
+        seed: int | None = None,
+        *,
+        households: str | PathLike[str] | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> list[Path]:
+        """`sample` to a file, part by part, and return the files written.
+
+        `households` names a second file for the household columns.
+        """
+        files = Files.of(self.model, Path(path), households, options.get("totals") is not None)
+        files.check(overwrite, [options.get(name) for name in INPUTS])
+        return files.write(self.parts(rows, seed, **options), lambda: self.misses, overwrite)
+
+    def parts(
+        self,
+        rows: int | None = None,
+        seed: int | None = None,
+        *,
+        exclude: Survey | Table | None = None,
+        household_file: Table | None = None,
+        holdout: Survey | None = None,
+        given: Table | None = None,
+        fill: Sequence[str] = (),
+        oversample: bool = False,
+        totals: Table | None = None,
+        zones: Table | None = None,
+        spread: Spread = over_threads,
+        most_cells: int = MAX_CELLS,
+    ) -> Iterator[pd.DataFrame]:
+        """`sample`, as tables of whole households that are drawn as they are asked for."""
+        chosen = {"rows": rows, "oversample": oversample or None, "totals": totals, "given": given}
+        for name in ("totals", "given"):
+            others = [key for key, value in chosen.items() if value is not None and key != name]
+            others += ["exclude"] * (name == "given" and exclude is not None)
+            if chosen[name] is not None and others:
+                raise InputError(f"with {name}, which sets the rows, drop {' and '.join(others)}")
+        if fill and given is None:
             raise InputError("fill names columns of the given answers, and none were given")
-        rows, copies = self._checked_rows(rows), None
+        if zones is not None and totals is None:
+            raise InputError("zones belong to totals, and none were given")
+        copies = None
         if exclude is not None:
-            copies = Copies(self._read_real(exclude), holdout, model.variables)
-        shares = self._sample_shares() if oversample else None
-        variables, weights, notes = model.sampler.draw(rows, seed, shares, copies)
-        self._drawn = [*notes, copies.note() if copies else UNCHECKED]
-        return to_frame(variables, weights * (model.population / weights.sum()), model.schema)
+            if not isinstance(exclude, Survey):
+                exclude = Survey(exclude, schema=self.model.schema, household_file=household_file)
+            copies = Copies(exclude, holdout, self.model.variables)
+        sample = self._sample = Sample(self.model, _checked_seed(seed), copies, spread, most_cells)
+        if given is not None:
+            return sample.around(given, [fill] if isinstance(fill, str) else fill)
+        return sample.of_size(rows, oversample) if totals is None else sample.meeting(totals, zones)
+
+    def split(self, synthetic: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A sample as a table of households and one of persons, linked by the household key."""
+        return split(synthetic, self.model)
 
     def rules(self, firm_only: bool = True) -> list[str]:
         """The learned rules, for review. Those that are not firm give way when they conflict."""
@@ -142,38 +193,6 @@ class Synthesizer:
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         write_model(self.model, Path(path), overwrite)
-
-    def _checked_rows(self, rows: int | None) -> int:
-        rows = self.model.rows if rows is None else rows
-        most = MAX_CELLS // len(self.model.logic.encoders)
-        if not isinstance(rows, int | np.integer) or not 1 <= rows <= most:
-            raise InputError(f"rows must be a whole number from 1 to {most:,} for this model")
-        return int(rows)
-
-    def _sample_shares(self) -> np.ndarray:
-        if self.model.logic.encoders[0].name != WEIGHT_CLASS:
-            raise InputError(f"model {self.name!r} cannot keep the oversampling; 'auto' can")
-        return np.array(self.model.class_shares)
-
-    def _read_real(self, table: Survey | Table) -> Survey:
-        if isinstance(table, Survey):
-            return table
-        if isinstance(table, pd.DataFrame):
-            return Survey(table, schema=self.model.schema)
-        return read_survey(table, schema=self.model.schema)
-
-    def _complete(self, table: Table, fill: Sequence[str], seed: int) -> pd.DataFrame:
-        model, schema = self.model, self.model.schema
-        labels = {encoder.name: encoder.labels for encoder in model.logic.encoders}
-        answers, carried = read_given(table, schema, labels)
-        given = Given.of(answers, fill)
-        weights = np.full(len(given), model.population / len(given))
-        if (own := carried.get(schema.columns[schema.weight].header(schema.weight))) is not None:
-            weights = np.nan_to_num(pd.to_numeric(own, errors="coerce").to_numpy(float))
-        frame = to_frame(model.sampler.complete(given, seed), weights, schema)
-        for header, series in carried.items():
-            frame[header] = series
-        return frame
 
 
 def load(path: str | PathLike[str], device: Device = "auto") -> Synthesizer:

@@ -11,9 +11,9 @@ from raysynth.errors import InputError
 if TYPE_CHECKING:
     from raysynth.survey.survey import Survey
 
-MISSED_THRESHOLD = 3  # the exit status
+FAILED, BAD_INPUT, MISSED_THRESHOLD, INTERRUPTED = 1, 2, 3, 130  # exit statuses
 COLUMN_LISTS = {
-    "household": "the household key; splits and rarity go by it",
+    "household": "the household key, by which households are drawn and split",
     "numeric": "amounts and counts",
     "categorical": "codes",
     "drop": "columns to leave out",
@@ -24,8 +24,18 @@ def add_data_arguments(parser: ArgumentParser, help: str = "the survey file") ->
     parser.add_argument("data", type=Path, metavar="DATA", help=help)
     parser.add_argument("--weight", metavar="W", help="the column of sampling weights")
     parser.add_argument("--schema", type=Path, metavar="FILE", help="from `raysynth schema`")
+    add_household_file_argument(parser)
     for name, meaning in COLUMN_LISTS.items():
         parser.add_argument(f"--{name}", type=names, action="extend", metavar="A,B", help=meaning)
+
+
+def add_household_file_argument(parser: ArgumentParser) -> None:
+    meaning = "a file with a row for each household of DATA"
+    parser.add_argument("--household-file", type=Path, metavar="FILE", help=meaning)
+
+
+def add_tracking_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--tracking-uri", metavar="URI", help="default: SQLite, in this folder")
 
 
 def add_output_arguments(parser: ArgumentParser, default: Path | None = None) -> None:
@@ -53,8 +63,8 @@ def count(text: str) -> int:
 
 def data_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords of `read_survey` that were given."""
-    options = {name: getattr(arguments, name) for name in ("weight", "schema", *COLUMN_LISTS)}
-    return {name: value for name, value in options.items() if value}
+    known = ("weight", "schema", "household_file", *COLUMN_LISTS)
+    return {name: value for name in known if (value := vars(arguments).get(name))}
 
 
 def read_data(arguments: Namespace) -> "Survey":

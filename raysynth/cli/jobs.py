@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from raysynth.cli.arguments import (
     add_seed_argument,
     add_set_argument,
+    add_tracking_argument,
     count,
     data_options,
     settings_from,
@@ -22,7 +23,7 @@ def add_job_arguments(parser: ArgumentParser) -> None:
     add_seed_argument(parser)
     add_set_argument(parser)
     parser.add_argument("--ray-address", metavar="ADDRESS", help="default: start Ray locally")
-    parser.add_argument("--tracking-uri", metavar="URI", help="default: SQLite, in this folder")
+    add_tracking_argument(parser)
 
 
 def job_from(arguments: Namespace, base: dict[str, Any] | None = None) -> "Job":

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from raysynth.cli.arguments import say
+from raysynth.cli.arguments import BAD_INPUT, FAILED, INTERRUPTED, say
 from raysynth.errors import InputError, RaysynthError
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 # Each has a module here, which imports what is slow only once it runs.
 VERBS = {
@@ -20,6 +18,8 @@ VERBS = {
     "rules": "list the rules that a model learned",
     "evaluate": "score a synthetic file from any tool",
     "compare": "tune several generators on one split, and score them alike",
+    "retrain": "fit a challenger to each new wave, and promote it if it is better",
+    "champion": "list a job's registered models, or go back to one",
     "ui": "open the tracked runs in MLflow",
 }
 

@@ -1,10 +1,31 @@
 """`raysynth sample`."""
 
+import secrets
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from pathlib import Path
 
-from raysynth.cli.arguments import add_output_arguments, add_seed_argument, count, names, say
+from raysynth.cli.arguments import (
+    add_household_file_argument,
+    add_output_arguments,
+    add_seed_argument,
+    count,
+    names,
+    say,
+)
 from raysynth.errors import InputError
+
+OPTIONS = (
+    "households",
+    "overwrite",
+    "exclude",
+    "household_file",
+    "given",
+    "fill",
+    "oversample",
+    "totals",
+    "zones",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,30 +35,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--rows", type=count, metavar="N", help="default: as many as the model was fitted on")
     add_seed_argument(parser)
     add("--exclude", type=Path, metavar="DATA", help="redraw rows that equal a unique row of DATA")
+    add_household_file_argument(parser)
+    add("--households", type=Path, metavar="FILE", help="write the household columns to FILE")
+    add("--totals", type=Path, metavar="FILE", help="draw a whole population that meets these")
+    add("--zones", type=Path, metavar="FILE", help="the region of each zone of the totals")
     add("--given", type=Path, metavar="FILE", help="fix the columns of FILE and draw the rest")
     add("--fill", type=names, default=[], metavar="A,B", help="given columns whose blanks are gaps")
     add("--oversample", action="store_true", help="keep the sample's design, with unequal weights")
+    add("--ray-address", metavar="ADDRESS", help="draw on a Ray cluster; `local` starts one")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto")
 
 
 def run(arguments: Namespace) -> int:
-    from raysynth.atomic import check_free
-    from raysynth.survey.files import check_output, write_table
+    if arguments.household_file and not arguments.exclude:
+        raise InputError("--household-file belongs to --exclude; --households names an output")
     from raysynth.synthesizer import load
 
-    check_free(arguments.out, arguments.overwrite)
-    check_output(arguments.out)
-    if arguments.out.resolve() in [
-        one.resolve() for one in (arguments.exclude, arguments.given) if one
-    ]:
-        raise InputError(f"{arguments.out} is also an input; choose another path for --out")
     model = load(arguments.model, arguments.device)
-    options = {
-        name: getattr(arguments, name) for name in ("exclude", "given", "fill", "oversample")
-    }
-    synthetic = model.sample(arguments.rows, arguments.seed, **options)
-    write_table([synthetic], arguments.out, model.model.schema, arguments.overwrite)
-    for note in model.notes[len(model.model.notes()) :]:
+    options = {name: getattr(arguments, name) for name in OPTIONS}
+    with ExitStack() as stack:
+        if arguments.ray_address:
+            from raysynth.cluster.session import session
+
+            stack.enter_context(session(arguments.ray_address, None, False, secrets.token_hex(8)))
+            from raysynth.cluster.spread import spread
+
+            options["spread"] = spread
+        paths = model.write(arguments.out, arguments.rows, arguments.seed, **options)
+    for note in model.sample_notes:
         say(note)
-    print(f"{len(synthetic):,} rows: {arguments.out}")
+    print(*paths, sep="\n")
     return 0

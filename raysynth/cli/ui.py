@@ -2,12 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 
-from raysynth.cli.arguments import count, say
+from raysynth.cli.arguments import add_tracking_argument, count, say
 from raysynth.tracking.store import serve_ui, tracking_uri
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--tracking-uri", metavar="URI", help="default: SQLite, in this folder")
+    add_tracking_argument(parser)
     parser.add_argument("--port", type=count, default=5000)
 
 

@@ -1,61 +1,77 @@
 """What a job does on a running Ray: search, fit and score."""
 
 import logging
-import secrets
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raysynth.cluster.fitting import Fit, Report, Scoring
-from raysynth.cluster.pool import MetricPool
+from raysynth.cluster.pool import MetricPool, start_scorers
 from raysynth.cluster.resources import plan
 from raysynth.cluster.search import Observer, search
 from raysynth.cluster.settings import Bounds, ClusterSettings, SearchSettings
-from raysynth.cluster.trainer import fit_final
+from raysynth.cluster.space import Point, points
+from raysynth.cluster.spread import spread
+from raysynth.cluster.storage import Storage
+from raysynth.errors import InputError
 from raysynth.generators.baselines import BaselineSettings, fit_baseline
+from raysynth.metrics.reference import Reference
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 
+PROBE_SECONDS = 120
+
 
 class Cluster:
-    def __init__(self, settings: ClusterSettings, device: str, work: Path) -> None:
-        self.resources = plan(settings, device)
-        self.pool = MetricPool(self.resources.metric_actors)
-        self.storage = (settings.storage or str(work)).rstrip("/")
-        for name in ("ray.tune", "ray.train"):
-            logging.getLogger(name).setLevel(logging.ERROR)
+    spread = staticmethod(spread)
 
-    def trial(
-        self, survey: Survey, model: str, fixed: dict[str, Any], seed: int, settings: SearchSettings
-    ) -> Fit:
-        """What all trials share. The pool must hold this survey and its validation part."""
-        scoring = Scoring(self.pool, settings.objective, early=settings.scheduler == "asha")
-        return Fit(ray.put(survey), model, fixed, seed, self.resources.trial.cpus, scoring)
+    def __init__(self, settings: ClusterSettings, device: str, storage: Storage) -> None:
+        self.settings, self.device, self.storage = settings, device, storage
+        self.resources = plan(settings, device)
+        self.scorers = start_scorers(self.resources.metric_actors)
+        _check_nodes(storage)
+
+    def pool(self, reference: Reference) -> MetricPool:
+        return MetricPool(self.scorers, reference)
 
     def search(
         self,
-        fit: Fit,
+        name: str,
+        reference: Reference,
+        model: str,
+        fixed: dict[str, Any],
+        seed: int,
         space: Mapping[str, list[Any] | Bounds],
-        first: dict[str, Any] | None,
+        first: Point | None,
         settings: SearchSettings,
         observer: Observer,
     ) -> None:
-        search(fit, space, first, settings, self.resources.trial, self._storage(), observer)
+        """Fit on the reference's training rows, and score on its holdout."""
+        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+        crew = self.resources.trial
+        scoring = Scoring(self.pool(reference), settings.objective, settings.scheduler == "asha")
+        fit = Fit(ray.put(reference.train), model, fixed, seed, crew.cpus, scoring)
+        search(fit, points(space, first, seed), settings, crew, self.storage / name, observer)
 
     def fit(
         self,
+        name: str,
         survey: Survey,
         model: str,
         settings: dict[str, Any],
         seed: int,
+        start: Synthesizer | None,
         on_report: Callable[[Report], None],
     ) -> Synthesizer:
-        crew = self.resources.final
-        fit = Fit(ray.put(survey), model, settings, seed, crew.cpus)
-        return fit_final(fit, crew, self._storage(), on_report)
+        """A fit of the same name carries on from its last checkpoint."""
+        from raysynth.cluster.trainer import fit_final  # Ray Train takes seconds to import
+
+        crew = plan(self.settings, self.device).final  # nodes may have gone since the start
+        fit = Fit(ray.put(survey), model, settings, seed, crew.cpus, start=ray.put(start))
+        return fit_final(fit, crew, self.storage / name / "final", on_report)
 
     def fit_baselines(
         self, baselines: list[tuple[str, BaselineSettings]], survey: Survey, seed: int
@@ -65,9 +81,30 @@ class Cluster:
         task = ray.remote(_fit_baseline).options(num_cpus=crew.cpus, num_gpus=crew.gpus)
         return ray.get([task.remote(model, chosen, stored, seed) for model, chosen in baselines])
 
-    def _storage(self) -> str:
-        """A new folder each time, or Ray Train would resume another fit's checkpoint."""
-        return f"{self.storage}/{secrets.token_hex(8)}"
+
+def _check_nodes(storage: Storage) -> None:
+    """Every other node must have raysynth, and reach the storage."""
+    here, probe = ray.get_runtime_context().get_node_id(), ray.remote(num_cpus=0)(Storage.usable)
+    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    answers = [
+        probe.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        ).remote(storage)
+        for node in others
+    ]
+    for node, answer in zip(others, answers, strict=True):
+        address = node["NodeManagerAddress"]
+        try:
+            usable = ray.get(answer, timeout=PROBE_SECONDS)
+        except ray.exceptions.GetTimeoutError:
+            usable = False
+        except ray.exceptions.RayError:
+            raise InputError(f"node {address} cannot run raysynth; install it there") from None
+        if not usable:
+            raise InputError(
+                f"setting cluster.storage: node {address} cannot use {storage.path}; "
+                "name a folder or an S3 address that every node can write to"
+            )
 
 
 def _fit_baseline(

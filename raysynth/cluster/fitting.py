@@ -16,13 +16,14 @@ from raysynth.generators.training import State
 from raysynth.metrics.objective import Objective
 from raysynth.synthesizer import Progress, Synthesizer
 
-# A report has `epoch`, `epochs`, `cpu_seconds`, the new points of the loss `curve` and of the
-# `scores`, and at the end `finished` or `failed`. With a score from before the end it has `rung`
-# and `objective`.
+# A report has `epoch`, `epochs`, `node`, `cpu_seconds`, the new points of the loss `curve` and of
+# the `scores`, and at the end `finished` or `failed`. With a score from before the end it has
+# `rung` and `objective`.
 Report = dict[str, Any]
 Send = Callable[[Report, State | None, Synthesizer | None], None]
 
 REPORTS = 12  # for each fit, at most; each is a checkpoint under Ray Train
+RESTARTS = 3  # of a fit whose worker or node dies
 RUNGS = {1: 1 / 4, 2: 1 / 2}  # the shares of the epochs after which a trial may be stopped
 
 
@@ -42,14 +43,16 @@ class Fit:
     seed: int
     threads: int
     scoring: Scoring | None = None
+    start: ray.ObjectRef | None = None  # an earlier model, or None, to take parameters from
 
     def run(self, send: Send, team: Team, state: State | None = None) -> None:
         """Every worker of a team sends equally many reports; those of the first one count."""
         torch.set_num_threads(self.threads)
-        reporter = _Reporter(self, send, team)
+        reporter = _Reporter(self, send, team, int(state["epochs_done"]) if state else 0)
         try:
             synthesizer = Synthesizer(self.model, seed=self.seed, **self.settings)
-            synthesizer.fit(ray.get(self.survey), reporter.after_epoch, state=state, team=team)
+            survey, start = ray.get(self.survey), ray.get(self.start) if self.start else None
+            synthesizer.fit(survey, reporter.after_epoch, start=start, state=state, team=team)
             reporter.submit(None, synthesizer)
             report = reporter.report(wait=True) | {"finished": True}
         except RaysynthError as error:
@@ -61,11 +64,11 @@ class Fit:
 
 
 class _Reporter:
-    def __init__(self, fit: Fit, send: Send, team: Team) -> None:
+    def __init__(self, fit: Fit, send: Send, team: Team, done: int) -> None:
         self.seed, self.send, self.workers = fit.seed, send, team.size
         self.scoring = None if team.rank else fit.scoring
         self.start = time.process_time()
-        self.done, self.total = 0, 1
+        self.done, self.total = done, max(1, done)
         self.curve: list[tuple[int, dict[str, float]]] = []
         self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []
 
@@ -74,6 +77,7 @@ class _Reporter:
         self.done, self.total = epoch.done, epoch.total
         self.curve.append((epoch.done, epoch.losses))
         if epoch.last:
+            self.send(self.report(), epoch.state(), None)
             return
         for rung, share in RUNGS.items():
             if self.scoring and self.scoring.early and epoch.done == int(share * epoch.total):
@@ -88,6 +92,7 @@ class _Reporter:
 
     def report(self, wait: bool = False) -> Report:
         report: Report = {"epoch": self.done, "epochs": self.total, "scores": []}
+        report["node"] = ray.get_runtime_context().get_node_id()[:12]
         report["cpu_seconds"] = (time.process_time() - self.start) * self.workers
         while self.pending and (wait or ray.wait([self.pending[0][2]], timeout=0)[0]):
             rung, epoch, future = self.pending.pop(0)

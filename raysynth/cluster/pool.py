@@ -1,4 +1,4 @@
-"""Actors that score synthetic rows while training goes on. Each holds the real data once."""
+"""Actors that score synthetic rows while training goes on. Each fetches the real data once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,48 +6,59 @@ from typing import Any
 import ray
 from ray.util import ActorPool
 
-from raysynth.metrics.objective import Objective, score_trial
+from raysynth.metrics.objective import Objective, rows_to_score, score_trial
 from raysynth.metrics.reference import Reference, Task
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 
+Handle = list[ray.ObjectRef]  # in a list, so that Ray does not fetch it for every call
+
+ATTEMPTS = 3  # of a call whose actor dies
+
 
 class Scorer:
-    def hold(self, reference: Reference) -> None:
-        self.reference = reference
-        self.synthetic: tuple[ray.ObjectRef, Survey] | None = None
+    """All that it holds is a cache, so one that Ray restarts is as good as the old one."""
 
-    def score(self, model: Synthesizer, objective: Objective, seed: int) -> dict[str, float]:
-        train, holdout = self.reference.train, self.reference.holdout
-        assert holdout is not None
-        # The paper compares files of one size. Tables and the classifier gain from a larger one.
-        rows = len(holdout) if objective == "wasserstein" else min(4 * len(holdout), 20_000)
-        return score_trial(self.reference, train.read_like(model.sample(rows, seed)), objective, 0)
+    def __init__(self) -> None:
+        self.held: dict[str, tuple[ray.ObjectRef, Any]] = {}
 
-    def run(self, task: Task, handle: list[ray.ObjectRef]) -> Any:
-        """The synthetic file comes as a reference, so that it is fetched and encoded once."""
-        if self.synthetic is None or self.synthetic[0] != handle[0]:
-            self.synthetic = handle[0], ray.get(handle[0])
-        return task(self.reference, self.synthetic[1])
+    def score(
+        self, real: Handle, model: Synthesizer, objective: Objective, seed: int
+    ) -> dict[str, float]:
+        reference = self._fetch("real", real)
+        synthetic = model.sample(rows_to_score(len(reference.holdout), objective), seed)
+        return score_trial(reference, reference.train.read_like(synthetic), objective, 0)
+
+    def run(self, real: Handle, task: Task, synthetic: Handle) -> Any:
+        return task(self._fetch("real", real), self._fetch("synthetic", synthetic))
+
+    def _fetch(self, role: str, handle: Handle) -> Any:
+        if role not in self.held or self.held[role][0] != handle[0]:
+            self.held[role] = handle[0], ray.get(handle[0])
+        return self.held[role][1]
 
 
 class MetricPool:
     """Its actors reserve no CPU, or trials waiting for a score could hold every core."""
 
-    def __init__(self, size: int) -> None:
-        scorer = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(Scorer)
-        self.actors: list[Any] = [scorer.remote() for _ in range(size)]
-
-    def hold(self, reference: Reference) -> None:
-        stored = ray.put(reference)
-        ray.get([actor.hold.remote(stored) for actor in self.actors])
+    def __init__(self, actors: list[Any], reference: Reference) -> None:
+        self.actors, self.real = actors, [ray.put(reference)]
 
     def submit(
         self, model: Synthesizer, objective: Objective, seed: int, lane: int
     ) -> ray.ObjectRef:
-        return self.actors[lane % len(self.actors)].score.remote(model, objective, seed)
+        return self.actors[lane % len(self.actors)].score.remote(self.real, model, objective, seed)
 
     def map(self, tasks: Sequence[Task], synthetic: Survey) -> list[Any]:
         handle = [ray.put(synthetic)]
         pool = ActorPool(self.actors)
-        return list(pool.map(lambda actor, task: actor.run.remote(task, handle), list(tasks)))
+        return list(
+            pool.map(lambda actor, task: actor.run.remote(self.real, task, handle), [*tasks])
+        )
+
+
+def start_scorers(count: int) -> list[Any]:
+    scorer = ray.remote(
+        num_cpus=0, scheduling_strategy="SPREAD", max_restarts=-1, max_task_retries=ATTEMPTS
+    )(Scorer)
+    return [scorer.remote() for _ in range(count)]

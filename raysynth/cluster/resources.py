@@ -1,13 +1,15 @@
 """What each worker asks of the cluster, checked against what the cluster has."""
 
+import time
 from dataclasses import dataclass
 
 import ray
 
 from raysynth.cluster.settings import ClusterSettings
-from raysynth.errors import InputError
+from raysynth.errors import InputError, LostWorkersError
 
 MOST_USEFUL_CPUS = 8  # for one worker; batches are too small to feed more
+REPLACEMENT_SECONDS = 300  # for which a job waits for lost nodes that it cannot do without
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,22 @@ class Crew:
             by_gpus = node.get("GPU", 0) / self.gpus if self.gpus else float("inf")
             places += int(min(node.get("CPU", 0) / self.cpus, by_gpus) + 1e-9)
         return places // self.workers
+
+
+class Watch:
+    """Ends a wait for workers that the remaining nodes cannot hold."""
+
+    def __init__(self, crew: Crew) -> None:
+        self.crew = crew
+        self.looked = self.possible = time.monotonic()
+
+    def check(self) -> None:
+        if (now := time.monotonic()) > self.looked + 5:
+            self.looked, self.possible = now, now if self.crew.copies() else self.possible
+            if now > self.possible + REPLACEMENT_SECONDS:
+                raise LostWorkersError(
+                    "nodes were lost, and the others have no room for the workers"
+                )
 
 
 @dataclass(frozen=True)

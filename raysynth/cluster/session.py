@@ -6,7 +6,9 @@ Ray reads its switches on import, so the other modules here are imported inside 
 import logging
 import os
 import secrets
+import shutil
 import site
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +17,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from raysynth.errors import InputError
+from raysynth.atomic import write_text
+from raysynth.errors import InputError, RaysynthError
 
 EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -34,51 +37,90 @@ LOCAL = {
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
 }
+REMOTE = {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}  # a submitted job may set our switches too
+CONNECT_SECONDS = 10
 
 
 @contextmanager
-def session(address: str | None, cpus: int | None, dashboard: bool) -> Iterator[None]:
-    """Connect to the cluster at `address`, or start a private one on this machine."""
+def session(address: str | None, cpus: int | None, dashboard: bool, name: str) -> Iterator[None]:
+    """Connect to the cluster at `address`, or start a private one on this machine.
+
+    `name` is random, but the same in every attempt of a job.
+    """
+    address = address or os.environ.get("RAY_ADDRESS")
+    local = address in (None, "", "local")
+    everywhere = EVERYWHERE | cloud_switches()
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, EVERYWHERE | ({} if address else LOCAL)))
+        stack.enter_context(patch.dict(os.environ, everywhere | (LOCAL if local else REMOTE)))
         import ray
 
-        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-        if address:
-            stack.callback(ray.shutdown)
-            try:
-                ray.init(address, runtime_env={"env_vars": EVERYWHERE}, **quiet)
-            except ConnectionError:
-                raise InputError(f"no Ray cluster answers at {address}") from None
-        else:
-            folder = stack.enter_context(_private_folder())
+        quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+        if local:
+            folder = stack.enter_context(_private_folder(name))
             stack.callback(ray.shutdown)
             with patch.dict(os.environ, _private_home(Path(folder))):
                 ray.init(
                     "local", num_cpus=cpus, include_dashboard=dashboard, _temp_dir=folder, **quiet
                 )
-        yield
+        else:
+            _check_address(str(address))
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, runtime_env={"env_vars": everywhere}, **quiet)
+            except (ConnectionError, ray.exceptions.RayError) as error:
+                kind = type(error).__name__
+                raise InputError(
+                    f"the Ray cluster at {address} cannot be joined ({kind})"
+                ) from None
+        try:
+            yield
+        except ray.exceptions.RayError as error:
+            # A worker's own message might quote an answer.
+            raise RaysynthError(f"work on the cluster failed ({type(error).__name__})") from None
+
+
+def cloud_switches() -> dict[str, str]:
+    """Unless told otherwise, the S3 client must not ask a metadata service for keys."""
+    return {"AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true")}
+
+
+def _check_address(address: str) -> None:
+    """Ray itself tries a dead address for many minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not port.isdecimal():
+        raise InputError(
+            "a Ray address is HOST:PORT, on a node of the cluster; elsewhere, use `ray job submit`"
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except (OSError, OverflowError):
+        raise InputError(f"no Ray cluster answers at {address}") from None
 
 
 @contextmanager
-def _private_folder() -> Iterator[str]:
+def _private_folder(name: str) -> Iterator[str]:
     """In the user's temporary folder, but under a short name: Ray's sockets lie some 85 bytes
     deeper, and a socket's path may have 107."""
-    with tempfile.TemporaryDirectory(prefix="raysynth-", ignore_cleanup_errors=True) as folder:
-        link = Path("/tmp") / f"r{secrets.token_hex(4)}"
-        inner = Path(folder) / "ray"  # Ray opens this one to all users, so its parent must not be
-        inner.mkdir()
-        link.symlink_to(inner)
-        try:
-            yield str(link)
-        finally:
-            link.unlink()
+    folder, link = Path(tempfile.gettempdir()) / f"raysynth-{name}", Path("/tmp") / f"r{name[:8]}"
+
+    def clear() -> None:
+        link.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+
+    clear()  # of what a killed attempt left
+    folder.mkdir(mode=0o700)
+    try:
+        (folder / "ray").mkdir()  # Ray opens this one to all users, so its parent must not be
+        link.symlink_to(folder / "ray")
+        yield str(link)
+    finally:
+        clear()
 
 
 def _private_home(folder: Path) -> dict[str, str]:
     """Ray reads its token here, and probes cloud providers unless it finds this YAML file."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    (folder / ".ray").mkdir(mode=0o700)
-    (folder / ".ray" / "auth_token").touch(mode=0o600)
-    (folder / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+    write_text(folder / "ray_bootstrap_config.yaml", "{}")
+    write_text(folder / ".ray" / "auth_token", secrets.token_hex(32), private=True)
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}

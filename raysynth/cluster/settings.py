@@ -1,8 +1,9 @@
 """The job file's `[search]` and `[cluster]` tables."""
 
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from raysynth.metrics.objective import Objective
 from raysynth.settings import Settings
@@ -40,3 +41,14 @@ class ClusterSettings(Settings):
     final_cpus: int | None = Field(None, ge=1)  # default: what a node has, up to 8
     gpus: float | None = Field(None, ge=0)  # for each worker; default: 1 if the cluster has any
     metric_actors: int | None = Field(None, ge=1)  # default: one for every 4 CPUs, at least 2
+
+    @field_validator("storage")
+    @classmethod
+    def _folder_or_bucket(cls, storage: str | None) -> str | None:
+        if storage and "://" in storage:
+            address = urlsplit(storage)
+            if address.scheme != "s3" or "@" in address.netloc:
+                raise ValueError(
+                    "name a folder or s3://bucket/prefix, with any keys in the environment"
+                )
+        return storage

@@ -1,28 +1,32 @@
 """A fit through Ray Train: one or more workers, with checkpoints."""
 
+import logging
+import secrets
 import socket
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import ray.train
+import safetensors.torch
 import torch
 import torch.distributed
-from ray.train import Checkpoint, CheckpointConfig, FailureConfig, Result, RunConfig, ScalingConfig
+from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.queue import Empty, Queue
-from safetensors.torch import load_file, save_file
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from safetensors import SafetensorError
 
-from raysynth.cluster.fitting import Fit, Report
-from raysynth.cluster.resources import Crew
-from raysynth.errors import RaysynthError
+from raysynth.background import in_background
+from raysynth.cluster.fitting import RESTARTS, Fit, Report
+from raysynth.cluster.resources import Crew, Watch
+from raysynth.cluster.storage import Storage
+from raysynth.errors import LostWorkersError, RaysynthError
 from raysynth.generators.base import Team
 from raysynth.generators.training import State
 from raysynth.synthesizer import Synthesizer, load
@@ -51,10 +55,11 @@ class _Forward(ray.train.UserCallback):
 
 
 def build_trainer(
-    fit: Fit, crew: Crew, storage: str, name: str, callback: ray.train.UserCallback
+    fit: Fit, crew: Crew, storage: Storage, callback: ray.train.UserCallback
 ) -> TorchTrainer:
+    """Each trainer has a folder of its own: a kill can leave Ray's index of one unreadable."""
     return TorchTrainer(
-        partial(_work, fit),
+        partial(_work, fit, storage),
         torch_config=_Config(),
         scaling_config=ScalingConfig(
             num_workers=crew.workers,
@@ -62,34 +67,31 @@ def build_trainer(
             resources_per_worker={"CPU": crew.cpus} | ({"GPU": crew.gpus} if crew.gpus else {}),
         ),
         run_config=RunConfig(
-            name=name,
-            storage_path=storage,
+            name=secrets.token_hex(8),
+            storage_path=storage.path,
+            storage_filesystem=storage.files,
             callbacks=[callback],  # type: ignore[list-item]  # Ray annotates Train V1
-            checkpoint_config=CheckpointConfig(num_to_keep=1),
-            failure_config=FailureConfig(max_failures=2),
+            checkpoint_config=CheckpointConfig(num_to_keep=2),  # the last state, and the model
+            failure_config=FailureConfig(max_failures=RESTARTS),
         ),
     )
 
 
 def fit_final(
-    fit: Fit, crew: Crew, storage: str, on_report: Callable[[Report], None]
+    fit: Fit, crew: Crew, storage: Storage, on_report: Callable[[Report], None]
 ) -> Synthesizer:
-    reports = Queue(actor_options={"num_cpus": 0})
-    trainer = build_trainer(fit, crew, storage, "final", _Forward(reports))
-
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    reports = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     # Off the main thread, where Ray Train would take over Ctrl-C and exit without a word.
-    outcome: Future[Result] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(trainer.fit())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=work, daemon=True).start()
+    outcome = in_background(build_trainer(fit, crew, storage, _Forward(reports)).fit)
+    watch = Watch(crew)
     while not (outcome.done() and reports.empty()):
+        watch.check()
         with suppress(Empty):
             on_report(reports.get(timeout=0.2))
+    if error := outcome.exception():
+        raise LostWorkersError(f"the final fit's workers kept failing ({_kind(error)})")
     result = outcome.result()
     assert result.metrics and result.checkpoint
     if "failed" in result.metrics:
@@ -98,16 +100,27 @@ def fit_final(
         return load(Path(folder) / MODEL)
 
 
-def _work(fit: Fit) -> None:
-    team, state = _join(), None
-    if checkpoint := ray.train.get_checkpoint():
-        with checkpoint.as_directory() as folder:
-            if not (Path(folder) / STATE).exists():
-                return  # the fit had ended
-            state = load_file(Path(folder) / STATE)
+def _kind(error: BaseException) -> str:
+    """A worker's own message might quote an answer."""
+    first = next(iter(getattr(error, "worker_failures", {}).values()), error)
+    return getattr(first, "strerror", None) or type(first).__name__
+
+
+def _work(fit: Fit, storage: Storage) -> None:
+    state = _latest_state(storage)
+    team = _join()
     fit.run(partial(_send, team.rank), team, state)
     if team.size > 1:
         torch.distributed.destroy_process_group()
+
+
+def _latest_state(storage: Storage) -> State | None:
+    """Of this trainer or an earlier one. A file that was cut short is passed over."""
+    states = []
+    for content in storage.read_all(STATE):
+        with suppress(SafetensorError):
+            states.append(safetensors.torch.load(content))
+    return max(states, key=lambda state: int(state["epochs_done"]), default=None)
 
 
 def _send(rank: int, report: Report, state: State | None, model: Synthesizer | None) -> None:
@@ -116,7 +129,7 @@ def _send(rank: int, report: Report, state: State | None, model: Synthesizer | N
         return
     with tempfile.TemporaryDirectory() as folder:
         if state is not None:
-            save_file(state, Path(folder) / STATE)
+            safetensors.torch.save_file(state, Path(folder) / STATE)
         if model is not None:
             model.save(Path(folder) / MODEL)
         ray.train.report(report, Checkpoint.from_directory(folder))

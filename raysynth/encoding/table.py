@@ -28,6 +28,7 @@ class Table:
     weights: np.ndarray
     households: np.ndarray
     protections: dict[str, Protection]
+    lots: np.ndarray | None = None  # as in the survey's design
 
 
 def offsets(encoders: list[Encoder]) -> np.ndarray:

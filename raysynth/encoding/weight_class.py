@@ -7,7 +7,7 @@ differ between classes then come out weighted.
 
 import numpy as np
 
-from raysynth.survey.variable import NUMBER, Variable, count_households
+from raysynth.survey.variable import Variable, count_households
 
 WEIGHT_CLASS = "(weight class)"
 MAX_CLASSES = 10
@@ -29,4 +29,4 @@ def weight_classes(weights: np.ndarray, households: np.ndarray, threshold: int) 
             lighter = np.flatnonzero(sizes[:index])
             classes[classes == index] = index + 1 if index + 1 < count else max(lighter, default=0)
     numbers = np.unique(classes, return_inverse=True)[1] + 1.0
-    return Variable(np.full(len(weights), NUMBER, dtype=np.int32), (), numbers)
+    return Variable.of_numbers(numbers)

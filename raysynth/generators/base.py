@@ -98,6 +98,9 @@ class Generator(ABC):
     def learner(self, table: Table, logic: Logic, team: Team, rng: np.random.Generator) -> Learner:
         """Start training."""
 
+    def inherit(self, learner: Learner, encoders: list[Encoder], arrays: Arrays) -> None:  # noqa: B027
+        """Start the learner from an earlier wave's model of this kind, if that helps it."""
+
     @abstractmethod
     def draft(self, arrays: Arrays, rows: int, rng: np.random.Generator) -> Draft:
         """Start drawing, from what a learner gave."""

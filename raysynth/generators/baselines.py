@@ -14,7 +14,7 @@ from pydantic import Field
 
 from raysynth.errors import InputError
 from raysynth.settings import Settings
-from raysynth.survey.columns import to_frame
+from raysynth.survey.frames import Frames
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable
 
@@ -74,7 +74,7 @@ def sample_baseline(fitted: Any, survey: Survey, rows: int) -> pd.DataFrame:
         if real.numbers is not None:
             numbers = np.where(codes == NUMBER, drawn.get(f"number{place}", np.nan), np.nan)
         variables[name] = Variable(codes, real.labels, numbers)
-    return to_frame(variables, np.full(rows, survey.population / rows), survey.schema)
+    return Frames(survey.schema).next(variables, np.full(rows, survey.population / rows))
 
 
 def _plain(survey: Survey) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from raysynth.metrics.reference import Reference
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.settings import MetricSettings
 
-Topic = Literal["distribution", "geometry", "plausibility", "use", "exposure"]
+Topic = Literal["distribution", "geometry", "plausibility", "use", "exposure", "households"]
 
 
 class NotApplicableError(Exception):

@@ -9,6 +9,9 @@ from raysynth.metrics import (
     cramer_von_mises,
     estimates,
     frechet,
+    household_exposure,
+    household_faults,
+    household_tables,
     impossible,
     keys,
     neighbours,
@@ -45,6 +48,9 @@ METRICS: dict[str, Metric] = {
     "closest": closest.METRIC,
     "attacks": attacks.METRIC,
     "keys": keys.METRIC,
+    "household_tables": household_tables.METRIC,
+    "household_faults": household_faults.METRIC,
+    "household_exposure": household_exposure.METRIC,
 }
 
 MEASURES: dict[str, Measure] = {

@@ -18,6 +18,7 @@ from raysynth.survey.survey import Survey
 
 Objective = Literal["quality", "wasserstein"]
 
+MOST_SYNTHETIC = 20_000
 TABLE_LEADS = 200
 TABLE_ROWS = 25_000
 PAIR_ROWS = 10_000
@@ -40,10 +41,7 @@ def score_trial(
     if holdout is None:
         raise InputError("scoring a trial needs a holdout")
     rows = reference.encode(synthetic)
-    if objective == "wasserstein":
-        scores = dict.fromkeys(("objective", "wasserstein"), wasserstein(holdout, rows))
-    else:
-        scores = _quality(train, holdout, rows, seed)
+    scores = objective_scores(train.joined(holdout), holdout, rows, objective, seed)
     sample = rows.thinned(CLOSEST_ROWS, np.random.default_rng(seed))
     closest = Closest.of(train, holdout, sample, np.random.default_rng(seed))
     return scores | {
@@ -53,7 +51,18 @@ def score_trial(
     }
 
 
-def _quality(train: Rows, holdout: Rows, synthetic: Rows, seed: int) -> dict[str, float]:
+def rows_to_score(holdout_rows: int, objective: Objective) -> int:
+    """The paper compares files of one size. Tables and the classifier gain from a larger one."""
+    return holdout_rows if objective == "wasserstein" else min(4 * holdout_rows, MOST_SYNTHETIC)
+
+
+def objective_scores(
+    known: Rows, holdout: Rows, synthetic: Rows, objective: Objective, seed: int
+) -> dict[str, float]:
+    """The objective and its parts. A pair that none of the `known` rows has may be impossible."""
+    if objective == "wasserstein":
+        return dict.fromkeys(("objective", "wasserstein"), wasserstein(holdout, synthetic))
+
     def thinned(rows: Rows, size: int) -> Rows:
         return rows.thinned(size, np.random.default_rng(seed))
 
@@ -66,7 +75,7 @@ def _quality(train: Rows, holdout: Rows, synthetic: Rows, seed: int) -> dict[str
     except NotApplicableError:
         classified = {}
     sample = thinned(synthetic, PAIR_ROWS)
-    pairs = shares_flagged(find_unseen(train.joined(holdout), sample).synthetic, sample.weights)
+    pairs = shares_flagged(find_unseen(known, sample).synthetic, sample.weights)
     separation = max(0.0, classified.get("auc", 0.5) - 0.5)
     return {
         "objective": TABLE_FACTOR * tvd + separation + PAIR_FACTOR * pairs["impossible_share"],

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.scheme import Scheme
+from raysynth.rules.households.structure import Structure
 from raysynth.survey.survey import Survey
 
 
@@ -32,6 +33,10 @@ class Reference:
     @cached_property
     def holdout_rows(self) -> Rows | None:
         return None if self.holdout is None else Rows.of(self.holdout, self.scheme)
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure.of(self.train)
 
     def encode(self, synthetic: Survey) -> Rows:
         latest = self._latest

@@ -24,6 +24,7 @@ class Rows:
     numbers: np.ndarray  # of the numeric variables only; NaN where the answer is a label
     weights: np.ndarray  # sum to 1
     households: np.ndarray  # numbered from 0
+    household_ratios: np.ndarray  # of the household's weight to the row's
     population: float
     design: Design
 
@@ -40,7 +41,8 @@ class Rows:
         stacked = np.array(numbers, np.float64).reshape(-1, len(survey))
         households = pd.factorize(survey.households)[0]
         weights = survey.weights / survey.population
-        sampling = weights, households, survey.population, survey.design
+        ratios = survey.household_weights / survey.weights
+        sampling = weights, households, ratios, survey.population, survey.design
         return cls(scheme, codes, levels, stacked, *sampling)
 
     def __len__(self) -> int:
@@ -54,6 +56,7 @@ class Rows:
             numbers=self.numbers.take(rows, axis=1),
             weights=self.weights[rows] / self.weights[rows].sum(),
             households=pd.factorize(self.households[rows])[0],
+            household_ratios=self.household_ratios[rows],
             design=self.design.take(rows),
         )
 
@@ -83,6 +86,7 @@ class Rows:
             numbers=np.hstack([self.numbers, other.numbers]),
             weights=weights / weights.sum(),
             households=np.append(self.households, other.households + self.households.max() + 1),
+            household_ratios=np.append(self.household_ratios, other.household_ratios),
             design=Design(),
         )
 

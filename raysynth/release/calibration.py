@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from raysynth.survey.members import owners
+
 ROUNDS = 12
 TOLERANCE = 2e-4  # total variation distance from the margin
 SWEEPS = 3
@@ -9,24 +11,30 @@ DAMPING = 3.0  # rows; spares the few rows of a rare state from being forced in 
 GOLDEN = (5**0.5 - 1) / 2
 
 
-def rake(odds: np.ndarray, weights: np.ndarray, settled: np.ndarray, shares: np.ndarray) -> None:
+def rake(
+    odds: np.ndarray, weights: np.ndarray, settled: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
     """Scale each state's odds, the same in all rows, until the expected margin is `shares`.
 
     `settled` is the weight already in each state, from rows that had no choice. Rounds are few
     on purpose: a margin that earlier answers have put out of reach must not be forced on the few
-    rows that are still free. Odds ratios, and so relations, are left as they were.
+    rows that are still free. Odds ratios, and so relations, are left as they were. States whose
+    share is NaN are raked as one. Returns the factors.
     """
     total = weights.sum() + settled.sum()
     factors = np.ones(len(odds), dtype=np.float32)
-    weights = weights.astype(np.float32)
+    weights, rare, shares = weights.astype(np.float32), np.isnan(shares), shares.copy()
+    rest = max(0.0, 1 - shares[~rare].sum()) + 1e-9
     for _ in range(ROUNDS):
         expected = (settled + factors * (odds @ (weights / (factors @ odds)))) / total
+        shares[rare] = rest * (expected[rare] + 1e-12) / (expected[rare] + 1e-12).sum()
         if np.abs(expected - shares).sum() < 2 * TOLERANCE:
             break
         factors = (
             (factors * shares / np.maximum(expected, 1e-12)).clip(1e-6, 1e6).astype(np.float32)
         )
     odds *= factors[:, None]
+    return factors
 
 
 def draw_evenly(odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -60,29 +68,30 @@ def draw_at(odds: np.ndarray, points: np.ndarray) -> np.ndarray:
     return states
 
 
-def select(
+def rank(
     columns: list[np.ndarray],
     shares: list[np.ndarray],
     weights: np.ndarray,
+    sizes: np.ndarray,
     count: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """`count` of the rows, each at most once, such that the kept ones meet the margins.
+    """Households in an order such that the first `count` rows meet the margins.
 
-    This mends what `rake` cannot reach: computed variables, and rows lost to the rules. A row's
-    chance to stay is logistic in its states, which is the least informative way to meet them.
+    This mends what `rake` cannot reach: computed variables, and rows lost to the rules. A
+    household's chance to stay is logistic in its members' states, which is the least informative
+    way to meet them.
     """
-    if count >= len(weights):
-        return np.arange(len(weights))
-    kept = count / len(weights)
-    logits = np.full(len(weights), np.log(kept / (1 - kept)), dtype=np.float32)
-    weights = (weights / weights.mean()).astype(np.float32)
+    kept, own, alone = count / len(weights), owners(sizes), len(sizes) == len(weights)
+    logits = np.full(len(sizes), np.log(kept / (1 - kept)), dtype=np.float32)
+    weights, company = (weights / weights.mean()).astype(np.float32), sizes[own].astype(np.float32)
     for _ in range(SWEEPS):
         for states, margin in zip(columns, shares, strict=True):
-            chances = 1 / (1 + np.exp(-logits))
+            chances = (1 / (1 + np.exp(-logits))).take(own)
             mass = weights * chances
             gaps = margin * count - np.bincount(states, mass, len(margin))
-            slopes = np.bincount(states, mass * (1 - chances), len(margin))
-            logits += np.clip(gaps / (slopes + DAMPING), -0.5, 0.5).astype(np.float32).take(states)
+            slopes = np.bincount(states, mass * (1 - chances) * company, len(margin))
+            steps = np.clip(gaps / (slopes + DAMPING), -0.5, 0.5).astype(np.float32).take(states)
+            logits += steps if alone else np.bincount(own, steps)
             logits.clip(-20, 20, out=logits)
-    return np.sort(np.argsort(rng.logistic(size=len(logits)) - logits)[:count])
+    return np.argsort(rng.logistic(size=len(logits)) - logits)

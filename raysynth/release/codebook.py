@@ -8,10 +8,14 @@ from raysynth.release.model import Model
 HEAD = """SYNTHETIC DATA: no row is a real respondent's record.
 Made by raysynth {version} with the model {name}. Weighted by {weight}, the rows stand for the
 survey's population. Standard errors from this file say nothing about the survey's sampling error.
-Rows are independent persons: identifiers are fresh numbers, and do not link household members.
+{links}
 
 Columns that differ from the survey's:
 """
+LINKS = {
+    True: "Households are synthetic too. Their identifiers and person numbers are fresh.",
+    False: "Rows are independent persons, and their identifiers are fresh.",
+}
 
 
 def codebook(model: Model, released: Collection[str]) -> str:
@@ -27,5 +31,6 @@ def codebook(model: Model, released: Collection[str]) -> str:
                 changes.append("extremes capped" + ("" if protection.mean_kept else ", mean moved"))
         if changes:
             lines.append(f"  {name}: {'; '.join(changes)}\n")
-    head = HEAD.format(version=version("raysynth"), name=model.name, weight=model.schema.weight)
+    weight, links = model.schema.weight, LINKS[model.logic.plan is not None]
+    head = HEAD.format(version=version("raysynth"), name=model.name, weight=weight, links=links)
     return head + ("".join(lines) or "  none\n")

@@ -1,79 +1,119 @@
 """New rows, one variable after another: the generator's odds, less what is barred, calibrated."""
 
-from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from raysynth.release.calibration import draw, draw_evenly, rake
+from raysynth.release.batch import Batch, Tally
+from raysynth.release.calibration import draw, draw_evenly
+from raysynth.release.margins import Margins
 from raysynth.release.rows import Rows
+from raysynth.rules.households.plan import RATIO, Stage
 
 RETRIES = 12
 TINY = np.float32(1e-20)  # keeps a state that the rules leave open from having no odds at all
 
 
-def draw_rows(
-    rows: Rows,
-    calibrate: bool,
-    first_shares: np.ndarray | None,
-    rng: np.random.Generator,
-    losses: Counter[str],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill in every variable. Returns the rows that met every rule, and all rows' weights.
+class Drawing:
+    """Rows being filled in, and which of them still meet every rule."""
 
-    With `first_shares` the first variable is drawn by them, and the weights make up for it.
-    `losses` counts the other rows, by what stopped them.
-    """
-    alive, weights = np.ones(len(rows), dtype=bool), np.ones(len(rows))
-    for variable, encoder in enumerate(rows.logic.encoders):
-        if variable == 0 and first_shares is not None:
-            states = draw_evenly(np.tile(first_shares.astype(np.float32)[:, None], len(rows)), rng)
-            rows.write(variable, states, encoder.draw(states, rng))
-            weights = (encoder.shares / first_shares)[states]
-        else:
-            for cause, lost in _draw_variable(rows, variable, weights * alive, calibrate, rng):
-                losses[cause] += int((lost & alive).sum())
-                alive &= ~lost
+    def __init__(
+        self, rows: Rows, margins: Margins, rng: np.random.Generator, tally: Tally
+    ) -> None:
+        self.rows, self.margins, self.rng, self.tally = rows, margins, rng, tally
+        self.alive, self.weights = np.ones(len(rows), dtype=bool), np.ones(len(rows))
+
+    def draw_class(self, position: int, design: np.ndarray | None) -> None:
+        """The weight's class, by its share of the population; or by `design`, with weights to
+        make up for it."""
+        shares = self.margins.of(position, 0)
+        drawn = shares if design is None else design
+        states = draw_evenly(np.tile(drawn.astype(np.float32)[:, None], len(self.rows)), self.rng)
+        self.rows.write(0, states, self.rows.logic.encoders[0].draw(states, self.rng))
+        self.rows.commit(0)
+        self.weights = (shares / drawn)[states]
+
+    def draw(self, variables: Iterable[int], position: int) -> None:
+        for variable in variables:
+            for cause, lost in self._draw_variable(variable, position):
+                self.tally.lose(cause, lost, self.alive)
+            self.rows.commit(variable)
+
+    def insist(self, variable: int, state: int, position: int) -> None:
+        """Give every row this code, and keep each in proportion to its chance of it."""
+        rows = self.rows
+        choices = rows.logic.count_open(rows.bars, variable)
+        odds, dead = _open_odds(rows, variable, np.arange(len(rows)), choices)
+        self.margins.apply_(position, variable, odds, self.weights, np.zeros(len(odds)))
+        chances = odds[state] / odds.sum(axis=0) * self.alive
+        chances[dead] = 0
+        self.alive &= self.rng.random(len(rows)) * chances.max() < chances
+        rows.write(variable, np.full(len(rows), state), np.empty(0))
         rows.commit(variable)
-    amiss = rows.moved_amiss() & alive
-    losses["a total that its terms could not meet"] += int(amiss.sum())
-    return np.flatnonzero(alive & ~amiss), weights
 
+    def copy(
+        self,
+        states: Mapping[str, np.ndarray],
+        numbers: Mapping[str, np.ndarray],
+        chosen: np.ndarray,
+        variables: range,
+    ) -> None:
+        """Take these variables over from the chosen rows of others."""
+        for variable in variables:
+            name = self.rows.logic.encoders[variable].name
+            self.rows.write(variable, states[name][chosen], numbers.get(name, states[name])[chosen])
+            self.rows.commit(variable)
 
-def _draw_variable(
-    rows: Rows, variable: int, weights: np.ndarray, calibrate: bool, rng: np.random.Generator
-) -> list[tuple[str, np.ndarray]]:
-    """Write the variable in every row. Returns each cause of lost rows, with flags of them."""
-    logic, encoder = rows.logic, rows.logic.encoders[variable]
-    choices = logic.count_open(rows.bars, variable)
-    states = np.zeros(len(rows), dtype=np.int32)
-    forced = np.flatnonzero(choices == 1)
-    states[forced] = logic.open_states(rows.bars, variable, forced).argmax(axis=0)
-    results, lost = _follow_formulas(rows, variable, states, forced)
+    def check(self) -> None:
+        self.tally.lose(
+            "a total that its terms could not meet", self.rows.moved_amiss(), self.alive
+        )
 
-    is_free = (choices != 1) & np.isnan(results)
-    free = np.flatnonzero(is_free)
-    odds = np.empty((encoder.size, 0), dtype=np.float32)
-    if len(free):
-        odds, dead = _open_odds(rows, variable, free, choices[free])
-        lost[dead] = True
-        if calibrate and not logic.binding(variable) and weights.any():
-            settled = np.bincount(states, weights * ~is_free, encoder.size)
-            rake(odds, weights[free], settled, np.array(encoder.shares))
-        states[free] = draw_evenly(odds, rng)
-    numbers = np.where(np.isnan(results), encoder.draw(states, rng), results)
-    rows.write(variable, states, numbers)
+    def batch(self) -> Batch:
+        """The rows that are alive, each as a household of one."""
+        sizes = np.ones(len(self.rows), dtype=int)
+        every = Batch(self.rows.states, self.rows.numbers, sizes, self.weights)
+        return every.take(np.flatnonzero(self.alive))
 
-    rules = logic.rules_ending_at(variable)
-    for _ in range(RETRIES if rules else 0):
-        again = np.flatnonzero(rows.breaking(rules)[:, free].any(axis=0))
-        if not len(again):
-            break
-        # Another number of the same bin may do, so the state is made unlikely, not barred.
-        odds[states[free[again]], again] *= 0.05
-        states[free[again]] = draw(odds[:, again], rng)
-        numbers[free[again]] = encoder.draw(states[free[again]], rng)
-    broken = [(f"the rule {r.text!r}", f) for r, f in zip(rules, rows.breaking(rules), strict=True)]
-    return [(f"the learned rules on {encoder.name!r}", lost), *broken]
+    def _draw_variable(self, variable: int, position: int) -> list[tuple[str, np.ndarray]]:
+        """Write the variable in every row. Returns each cause of lost rows, with flags of them."""
+        rows, rng = self.rows, self.rng
+        logic, encoder = rows.logic, rows.logic.encoders[variable]
+        choices = logic.count_open(rows.bars, variable)
+        states = np.zeros(len(rows), dtype=np.int32)
+        forced = np.flatnonzero(choices == 1)
+        states[forced] = logic.open_states(rows.bars, variable, forced).argmax(axis=0)
+        results, lost = _follow_formulas(rows, variable, states, forced)
+
+        is_free = (choices != 1) & np.isnan(results)
+        free = np.flatnonzero(is_free)
+        odds = np.empty((encoder.size, 0), dtype=np.float32)
+        if len(free):
+            odds, dead = _open_odds(rows, variable, free, choices[free])
+            lost[dead] = True
+            if not logic.binding(variable):
+                weights = self.weights * self.alive
+                if logic.plan and logic.plan.stages[encoder.name] == Stage.MEMBER:
+                    weights *= rows.numbers.get(RATIO, 1)
+                settled = np.bincount(states, weights * ~is_free, encoder.size)
+                self.margins.apply_(position, variable, odds, weights[free], settled)
+            states[free] = draw_evenly(odds, rng)
+        numbers = np.where(np.isnan(results), encoder.draw(states, rng), results)
+        rows.write(variable, states, numbers)
+
+        rules = logic.rules_ending_at(variable)
+        for _ in range(RETRIES if rules else 0):
+            again = np.flatnonzero(rows.breaking(rules)[:, free].any(axis=0))
+            if not len(again):
+                break
+            # Another number of the same bin may do, so the state is made unlikely, not barred.
+            odds[states[free[again]], again] *= 0.05
+            states[free[again]] = draw(odds[:, again], rng)
+            numbers[free[again]] = encoder.draw(states[free[again]], rng)
+        broken = [
+            (f"the rule {r.text!r}", f) for r, f in zip(rules, rows.breaking(rules), strict=True)
+        ]
+        return [(f"the learned rules on {encoder.name!r}", lost), *broken]
 
 
 def _open_odds(

@@ -11,13 +11,18 @@ import numpy as np
 
 from raysynth.encoding.encoder import UNKNOWN
 from raysynth.errors import InputError
+from raysynth.release.batch import Batch
 from raysynth.release.calibration import draw
 from raysynth.release.drawing import TINY
 from raysynth.release.rows import Rows
+from raysynth.release.sampler import Sampler
+from raysynth.release.surroundings import Surroundings
 from raysynth.rules.formulas import terms_of
+from raysynth.rules.households.plan import SIZE
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 COPIES = 48
+DONORS = 10_000  # synthetic persons whose households surround the given ones
 BARRED = np.float32(1e-7)  # the factor on the odds of a barred state
 
 
@@ -60,7 +65,30 @@ class Given:
         return Variable(codes, labels, np.where(fixed, given.numbers, drawn.numbers))
 
 
-def draw_given(rows: Rows, given: Given, rng: np.random.Generator) -> None:
+def complete(sampler: Sampler, given: Given, seed: int) -> dict[str, Variable]:
+    """Every variable of the survey, for each given row."""
+    logic, parts, surroundings = sampler.logic, [], None
+    if logic.plan:
+        donors, _ = sampler.draw(DONORS, [seed, 6], None, None)
+        surroundings = Surroundings(donors, logic, logic.plan)
+    size = max(1, sampler.part_size // COPIES)
+    for start in range(0, len(given), size):
+        rng = np.random.default_rng([seed, 3, start])
+        part = given.take(np.arange(start, min(start + size, len(given))))
+        rows = sampler.rows(len(part) * COPIES, rng)
+        _draw_given(rows, part, surroundings, rng)
+        parts.append(Batch(rows.states, rows.numbers, np.ones(len(part), int), np.ones(len(part))))
+    drawn = sampler.variables(Batch.joined(parts))
+    variables = {name: given.over(name, one) for name, one in drawn.items()}
+    for rule in logic.rules:
+        if (broken := rule.broken(variables)).any():
+            raise InputError(f"rule {rule.text!r} cannot be met in given row {broken.argmax() + 1}")
+    return variables
+
+
+def _draw_given(
+    rows: Rows, given: Given, surroundings: Surroundings | None, rng: np.random.Generator
+) -> None:
     """`rows` starts with COPIES rows for each given one, and ends with one."""
     logic, count = rows.logic, len(given)
     given = given.take(np.repeat(np.arange(count), COPIES))
@@ -75,8 +103,18 @@ def draw_given(rows: Rows, given: Given, rng: np.random.Generator) -> None:
 
     log_weights = np.zeros(len(rows))
     for variable, encoder in enumerate(logic.encoders):
-        odds, results = _odds(rows, variable)
         everyone = np.arange(len(rows))
+        if surroundings and (hidden := surroundings.hidden(rows, encoder.name, rng)) is not None:
+            rows.fix(variable, hidden)
+            for bars in (ahead, rows.bars):
+                fits = logic.open_states(bars, variable, everyone)[
+                    rows.states[encoder.name], everyone
+                ]
+                log_weights += np.log(BARRED) * ~fits
+            continue
+        odds, results = _odds(rows, variable)
+        if surroundings and encoder.name == SIZE:
+            odds *= surroundings.size_factors()[:, None]
         steer = np.where(logic.open_states(ahead, variable, everyone), np.float32(1), BARRED)
         if encoder.name in wanted:
             known = np.flatnonzero(wanted[encoder.name] != UNKNOWN)
@@ -131,9 +169,10 @@ def _write(
         numbers = np.where(encoder.state_of(results) == states, results, numbers)
         numbers = np.where(np.isnan(results), encoder.draw(states, rng), numbers)
         # A total of given terms is not capped: they are the user's own.
-        for term in terms_of(*rows.logic.formulas.get(encoder.name, ())) & given.fixed.keys():
+        if terms := terms_of(*rows.logic.formulas.get(encoder.name, ())) & given.fixed.keys():
             exact = np.round(rows.computed(variable), encoder.decimals)
-            numbers = np.where(given.fixed[term] & (numbers == results), exact, numbers)
+            own = np.any([given.fixed[term] for term in terms], axis=0)
+            numbers = np.where(own & (numbers == results), exact, numbers)
         answers = given.variables.get(encoder.name)
         if answers is not None and answers.numbers is not None:
             numbers = np.where(given.fixed[encoder.name], answers.numbers, numbers)

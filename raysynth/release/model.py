@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from raysynth.atomic import check_free, staged
 from raysynth.encoding.encoder import Encoder
-from raysynth.encoding.table import Protection, Table
+from raysynth.encoding.table import Protection
 from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.errors import InputError
 from raysynth.generators import generator_class
@@ -20,6 +20,8 @@ from raysynth.generators.base import Arrays, ModelSettings
 from raysynth.generators.neural.hardware import Device
 from raysynth.release.sampler import Sampler
 from raysynth.release.tilts import PREFIX, Tilts
+from raysynth.rules.households.plan import POSITION, Plan
+from raysynth.rules.learning import Learned
 from raysynth.rules.logic import Logic
 from raysynth.survey.schema import Schema
 from raysynth.survey.survey import Survey
@@ -40,6 +42,7 @@ class Model:
     class_shares: list[float]  # of the sample, by weight class
     protections: dict[str, Protection]
     logic: Logic
+    margins: np.ndarray
     arrays: Arrays
     tilts: Tilts
 
@@ -49,12 +52,13 @@ class Model:
         name: str,
         settings: ModelSettings,
         survey: Survey,
-        table: Table,
-        logic: Logic,
+        learned: Learned,
         arrays: Arrays,
         tilts: Tilts,
     ) -> "Model":
-        classes = table.states[0] if table.encoders[0].name == WEIGHT_CLASS else []
+        table, logic, margins = learned
+        firsts = table.states[logic.index[POSITION]] == 0 if logic.plan else slice(None)
+        classes = table.states[0, firsts if table.encoders[0].name == WEIGHT_CLASS else slice(0)]
         return cls(
             name,
             settings,
@@ -62,9 +66,10 @@ class Model:
             list(survey.variables),
             len(survey),
             survey.population,
-            (np.bincount(classes) / len(survey)).tolist(),
+            (np.bincount(classes) / max(1, len(classes))).tolist(),
             {key: one for key, one in table.protections.items() if key in survey.variables},
             logic,
+            margins,
             arrays,
             tilts,
         )
@@ -72,10 +77,10 @@ class Model:
     @cached_property
     def sampler(self) -> Sampler:
         generator = generator_class(self.name)(self.settings, self.logic.encoders)
-        return Sampler(generator, self.arrays, self.logic, self.tilts, self.variables)
+        return Sampler(generator, self.arrays, self.logic, self.tilts, self.margins, self.variables)
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = self._household_notes()
         moved = {name: one.moved for name, one in self.protections.items() if one.moved}
         if moved:
             most = sorted(moved, key=moved.__getitem__, reverse=True)[:LISTED_COLUMNS]
@@ -88,6 +93,17 @@ class Model:
         if shifted := [name for name, one in self.protections.items() if not one.mean_kept]:
             notes.append(f"Capping moved the mean by over 1% in: {', '.join(shifted)}.")
         return notes
+
+    def _household_notes(self) -> list[str]:
+        if plan := self.logic.plan:
+            left_out = f"Left out households of rare sizes, with {plan.left_out:.1%} of the rows."
+            return [left_out] if plan.left_out else []
+        if not self.schema.names("household") or self.settings.unit == "person":
+            return []
+        why = f"Model {self.name!r} cannot draw households"
+        if generator_class(self.name).sequential:
+            why = "Too few households have a common size of 2 or more to be learned"
+        return [f"{why}, so rows are persons alone, without a household identifier."]
 
 
 def _columns(names: Sized) -> str:
@@ -117,9 +133,10 @@ def write_model(model: Model, path: Path, overwrite: bool) -> None:
         "protections": {name: asdict(one) for name, one in model.protections.items()},
         "encoders": [encoder.to_json() for encoder in model.logic.encoders],
         "formulas": model.logic.formulas,
+        "households": model.logic.plan and model.logic.plan.to_json(),
     }
     tensors = {**model.arrays, "exclusions": model.logic.exclusions, "firm": model.logic.firm}
-    tensors |= model.tilts.arrays()
+    tensors |= {"margins": model.margins, **model.tilts.arrays()}
     with staged(path, overwrite) as folder:
         folder.mkdir(mode=0o700)
         (folder / DESCRIPTION).write_text(json.dumps(description, allow_nan=False), "utf-8")
@@ -148,7 +165,9 @@ def read_model(path: Path, device: Device) -> Model:
                 arrays.pop("firm"),
                 stored.pop("formulas"),
                 schema.rules,
+                Plan.from_json(plan) if (plan := stored.pop("households")) else None,
             ),
+            margins=arrays.pop("margins"),
             arrays=arrays,
             tilts=Tilts(encoders, tilts),
             **stored,

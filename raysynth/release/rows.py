@@ -5,12 +5,13 @@ from itertools import chain
 
 import numpy as np
 
+from raysynth.encoding.encoder import UNKNOWN
 from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.generators.base import Draft
 from raysynth.release.tilts import Tilts
 from raysynth.rules.formulas import CONSTANT, apply, terms_of
 from raysynth.rules.logic import Logic
-from raysynth.rules.written import WrittenRule, parse_rule
+from raysynth.rules.written import WrittenRule
 from raysynth.survey.variable import Variable
 
 
@@ -38,6 +39,14 @@ class Rows:
         self.states[encoder.name] = states
         if encoder.numeric:
             self.numbers[encoder.name] = numbers
+
+    def fix(self, variable: int, answers: Variable) -> None:
+        """Write and commit answers that are not drawn. A rare one passes for the commonest."""
+        encoder = self.logic.encoders[variable]
+        states = encoder.encode(answers)
+        states[states == UNKNOWN] = np.argmax(encoder.shares)
+        self.write(variable, states, np.asarray(answers.numbers))
+        self.commit(variable)
 
     def commit(self, variable: int) -> None:
         """Let later variables see what was written."""
@@ -113,11 +122,11 @@ class Rows:
         return off
 
     def moved_amiss(self) -> np.ndarray:
-        """Flags the finished rows in which a term that `settle` moved now breaks a rule."""
+        """Flags the rows in which a term that `settle` moved now breaks a rule."""
         logic = self.logic
-        rules = [parse_rule(text, logic.index) for text in logic.written]
+        rules = [rule for rule in logic.rules if self.states.keys() >= set(rule.columns)]
         amiss = np.asarray(self.breaking(rules).any(axis=0))
-        for term in terms_of(*chain(*logic.formulas.values())):
+        for term in terms_of(*chain(*logic.formulas.values())) & self.states.keys():
             encoder, numbers = logic.encoders[logic.index[term]], self.numbers[term]
             if encoder.bins:
                 states = encoder.state_of(numbers)

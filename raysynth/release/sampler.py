@@ -1,31 +1,29 @@
 """As many rows as were asked for, drawn in parts that fit in memory."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from raysynth.errors import InputError, RaysynthError
 from raysynth.generators.base import Arrays, Generator
-from raysynth.release.calibration import select
+from raysynth.release.batch import COPIED, Batch, Tally, Variables
+from raysynth.release.calibration import rank
 from raysynth.release.copies import Copies
-from raysynth.release.drawing import draw_rows
-from raysynth.release.given import COPIES, Given, draw_given
+from raysynth.release.drawing import Drawing
+from raysynth.release.households import complete_households
+from raysynth.release.margins import Margins
 from raysynth.release.rows import Rows
 from raysynth.release.tilts import Tilts
+from raysynth.rules.households.plan import RATIO, SIZE, Stage
 from raysynth.rules.logic import Logic
-from raysynth.rules.written import parse_rule
-from raysynth.survey.variable import Variable
-
-Variables = dict[str, Variable]
 
 SMALLEST_PART = 2_048  # calibration needs a crowd, however few rows are wanted
 LARGEST_PART = 16_384
 CELLS_PER_PART = 40_000_000  # rows times states
 SPARE = 0.12  # rows drawn beyond those wanted, for calibration to choose among
 LEAST_YIELD = 0.02
-USUAL_YIELD = 0.85
+LEAST_IN_REGION = 1e-4  # of the households
 
 
 @dataclass(frozen=True)
@@ -34,83 +32,137 @@ class Sampler:
     arrays: Arrays
     logic: Logic
     tilts: Tilts
+    shares: np.ndarray  # as `Margins` holds them
     names: list[str]  # the survey's own variables, without the hidden ones
 
-    def draw(
-        self, count: int, seed: int, first_shares: np.ndarray | None, copies: Copies | None
-    ) -> tuple[Variables, np.ndarray, list[str]]:
-        """The rows, their relative weights, and a note if so many were lost as to bias them."""
-        parts: list[Variables] = []
-        weights: list[np.ndarray] = []
-        losses: Counter[str] = Counter()
-        tried = usable = kept = 0
-        calibrate = self.generator.settings.calibrate
-        spare = 1 + SPARE * calibrate
-        while kept < count:
-            needed = (count - kept) * (tried + 1) / (usable + 1) * spare
-            size = max(SMALLEST_PART, int(needed / np.ceil(needed / self._part_size())) + 1)
-            rng = np.random.default_rng([seed, 2, len(parts)])
-            rows = self._rows(size, rng)
-            good, part_weights = draw_rows(rows, calibrate, first_shares, rng, losses)
-            if copies is not None and len(good):
-                fresh = copies.keep(self._variables(rows, good), rng)
-                losses["equalling a unique real row"] += len(good) - len(fresh)
-                good = good[fresh]
-            usable += len(good)
-            wanted = min(count - kept, int(len(good) / spare) + 1)
-            if count - kept <= 0.97 * len(good):  # a smaller surplus will do to finish
-                wanted = count - kept
-            if calibrate and wanted:
-                shares = [np.array(encoder.shares) for encoder in self.logic.encoders]
-                columns = [states[good] for states in rows.states.values()]
-                good = good[select(columns, shares, part_weights[good], wanted, rng)]
-            good = good[:wanted]
-            parts.append(self._variables(rows, good))
-            weights.append(part_weights[good])
-            tried, kept = tried + size, kept + len(good)
-            if usable < LEAST_YIELD * tried:
-                raise RaysynthError(_yield(usable, tried, losses))
-        notes = (
-            [f"The file may be biased: {_yield(usable, tried, losses)}."]
-            if usable < USUAL_YIELD * tried
-            else []
-        )
-        return _concatenate(parts), np.concatenate(weights), notes
-
-    def complete(self, given: Given, seed: int) -> Variables:
-        parts = []
-        size = max(1, self._part_size() // COPIES)
-        for start in range(0, len(given), size):
-            rng = np.random.default_rng([seed, 3, start])
-            part = given.take(np.arange(start, min(start + size, len(given))))
-            rows = self._rows(len(part) * COPIES, rng)
-            draw_given(rows, part, rng)
-            parts.append({name: part.over(name, rows.variable(name)) for name in self.names})
-        variables = _concatenate(parts)
-        for text in self.logic.written:
-            if (broken := parse_rule(text, variables).broken(variables)).any():
-                raise InputError(f"rule {text!r} cannot be met in given row {broken.argmax() + 1}")
-        return variables
-
-    def _part_size(self) -> int:
+    @property
+    def part_size(self) -> int:
+        """In households."""
         return int(np.clip(CELLS_PER_PART // self.logic.starts[-1], SMALLEST_PART, LARGEST_PART))
 
-    def _rows(self, count: int, rng: np.random.Generator) -> Rows:
+    def margins(self) -> Margins:
+        return Margins(self.shares, self.logic.starts, self.generator.settings.calibrate)
+
+    def rows(self, count: int, rng: np.random.Generator) -> Rows:
         return Rows(self.logic, self.generator.draft(self.arrays, count, rng), count, self.tilts)
 
-    def _variables(self, rows: Rows, chosen: np.ndarray) -> Variables:
-        return {name: rows.variable(name).take(chosen) for name in self.names}
+    def draw(
+        self, count: int, seed: list[int], design: np.ndarray | None, copies: Copies | None
+    ) -> tuple[Batch, Tally]:
+        """`count` rows in whole households. `design` holds the weight classes' sample shares."""
+        parts: list[Batch] = []
+        tally, margins, left = Tally(), self.margins(), count
+        spare = 1 + SPARE * margins.calibrate
+        sizes = self._sizes()
+        mean_size = 1 / (self._size_shares(margins) @ (1 / sizes))
+        while left >= sizes[0] or not parts:
+            needed = left / mean_size * (tally.tried + 1) / (tally.usable + 1) * spare
+            size = max(SMALLEST_PART, int(needed / np.ceil(needed / self.part_size)) + 1)
+            rng = np.random.default_rng([*seed, len(parts)])
+            batch = self.part(size, rng, margins, tally, copies, design)
+            # A smaller surplus will do to finish.
+            wanted = left if left <= 0.97 * len(batch) else int(len(batch) / spare)
+            order = self._ranked(batch, margins, wanted, rng)
+            parts.append(batch.take(_filling(order, batch.sizes, max(wanted, sizes[0]))))
+            left -= len(parts[-1])
+        return Batch.joined(parts), tally
+
+    def part(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        margins: Margins,
+        tally: Tally,
+        copies: Copies | None,
+        design: np.ndarray | None = None,
+        region: Mapping[int, int] | None = None,
+    ) -> Batch:
+        """What is usable of `count` households. `region` fixes the states of some variables."""
+
+        def start(rows: int) -> Drawing:
+            return Drawing(self.rows(rows, rng), margins, rng, tally)
+
+        plan, drawing = self.logic.plan, start(count)
+        own = plan.span(Stage.HOUSEHOLD) if plan else range(len(self.logic.encoders))
+        position, done = int(plan is not None), 0
+        if region:
+            done = max(region) + 1
+            found = self._in_region(count, region, position, margins, rng)
+            drawing.copy(found.states, found.numbers, np.arange(count), range(done))
+        elif self.generator.sequential:
+            done = 1
+            drawing.draw_class(position, design)
+        drawing.draw(own[done:], position)
+        if plan:
+            batch = complete_households(drawing, plan, start)
+        else:
+            drawing.check()
+            batch = drawing.batch()
+        if copies is not None and len(batch):
+            fresh = copies.keep(self.variables(batch), batch.sizes, rng)
+            tally.losses[COPIED] += len(batch.sizes) - len(fresh)
+            batch = batch.take(fresh)
+        tally.tried, tally.usable = tally.tried + count, tally.usable + len(batch.sizes)
+        if tally.tried >= SMALLEST_PART and tally.usable < LEAST_YIELD * tally.tried:
+            raise RaysynthError(tally.verdict())
+        return batch
+
+    def variables(self, batch: Batch) -> Variables:
+        variables = batch.variables(self.logic)
+        for name in self.logic.plan.household_weights if self.logic.plan else ():
+            ratios = batch.numbers[name] / batch.numbers.get(RATIO, 1)
+            variables[name] = replace(variables[name], numbers=ratios)
+        return {name: variables[name] for name in self.names}
+
+    def _in_region(
+        self,
+        count: int,
+        region: Mapping[int, int],
+        position: int,
+        margins: Margins,
+        rng: np.random.Generator,
+    ) -> Batch:
+        """The variables up to the region's own, by rejection."""
+        found: list[Batch] = []
+        while (held := sum(map(len, found))) < count:
+            if held < LEAST_IN_REGION * self.part_size * (len(found) - 10):
+                named = " and ".join(self.logic.encoders[variable].name for variable in region)
+                raise InputError(f"the model has no households with a zone's {named}")
+            drawing = Drawing(self.rows(self.part_size, rng), margins, rng, Tally())
+            for variable in range(max(region) + 1):
+                if variable in region:
+                    drawing.insist(variable, region[variable], position)
+                elif variable == 0 and self.generator.sequential:
+                    drawing.draw_class(position, None)
+                else:
+                    drawing.draw([variable], position)
+            found.append(drawing.batch())
+        return Batch.joined(found)
+
+    def _sizes(self) -> np.ndarray:
+        if self.logic.plan is None:
+            return np.ones(1, dtype=int)
+        return self.logic.encoders[self.logic.index[SIZE]].ranges[0].astype(int)
+
+    def _size_shares(self, margins: Margins) -> np.ndarray:
+        """Of persons."""
+        return margins.of(0, self.logic.index[SIZE]) if self.logic.plan else np.ones(1)
+
+    def _ranked(
+        self, batch: Batch, margins: Margins, wanted: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        if not margins.calibrate or not 0 < wanted < len(batch):
+            return np.arange(len(batch.sizes))
+        shares = [margins.of(0, self.logic.index[name]) for name in batch.states]
+        return rank(
+            [*batch.states.values()], shares, batch.person_weights, batch.sizes, wanted, rng
+        )
 
 
-def _yield(usable: int, tried: int, losses: Counter[str]) -> str:
-    cause = losses.most_common(1)[0][0]
-    return f"only {usable} of {tried} drawn rows could be kept; most fell to {cause}"
-
-
-def _concatenate(parts: Sequence[Variables]) -> Variables:
-    joined = {}
-    for name, first in parts[0].items():
-        numbers = [numbers for part in parts if (numbers := part[name].numbers) is not None]
-        codes = np.concatenate([part[name].codes for part in parts])
-        joined[name] = Variable(codes, first.labels, np.concatenate(numbers) if numbers else None)
-    return joined
+def _filling(order: np.ndarray, sizes: np.ndarray, rows: int) -> np.ndarray:
+    """The first households in this order that hold this many rows, or as nearly as they can."""
+    count = int(np.searchsorted(np.cumsum(sizes[order]), rows, "right"))
+    chosen, rest = order[:count], order[count:]
+    while len(rest := rest[sizes[rest] <= rows - sizes[chosen].sum()]):
+        chosen, rest = np.append(chosen, rest[0]), rest[1:]
+    return np.sort(chosen)

@@ -36,7 +36,7 @@ def find_tilts(generator: Generator, arrays: Arrays, table: Table, logic: Logic)
     states, weights, households = table.states[:, kept], table.weights[kept], table.households[kept]
     least = max(LEAST_HOUSEHOLDS, generator.settings.min_households)
     draft = generator.draft(arrays, len(weights), np.random.default_rng(0))
-    for variable, (rows, packed) in enumerate(logic.choices(states[: numbers[-1] + 1])):
+    for variable, (rows, packed) in enumerate(logic.choices(states)):
         if variable and variable in numbers:
             scores = normal_scores(table.encoders[variable]).astype(np.float32)
             amounts = scores[states[variable, rows]] != 0
@@ -59,6 +59,7 @@ class _Search:
         self.scores, self.observed = scores, scores[states[-1]]
         self.weights = weights / weights.mean()
         self.margins: list[Margin] = [(other,) for other in range(len(states) - 1)]
+        self.groups = np.empty((0, states.shape[1]), dtype=np.int32)
         self._group(tilts, states)
         centred = self.observed - self.observed.mean()
         counts = self._sums(np.ones(len(centred)))
@@ -96,7 +97,8 @@ class _Search:
         return found
 
     def _group(self, tilts: Tilts, states: np.ndarray) -> None:
-        self.groups = np.array([tilts.groups(margin, states) for margin in self.margins])
+        new = [tilts.groups(margin, states) for margin in self.margins[len(self.groups) :]]
+        self.groups = np.vstack([self.groups, *new])
         count, rows = self.groups.shape
         members = (self.groups + GROUPS * np.arange(count)[:, None]).T.ravel()
         ends = np.arange(0, len(members) + 1, count)

@@ -1,15 +1,14 @@
 """Tilts of a number's odds, up or down, that depend on one or two earlier answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from raysynth.encoding.encoder import Encoder
-from raysynth.generators.sequential.features import coarse_classes, normal_scores
+from raysynth.generators.sequential.features import Columns, coarse_classes, normal_scores
 
 Margin = tuple[int, ...]  # earlier variables, whose classes form groups of rows
-Columns = Sequence[np.ndarray] | np.ndarray
 
 PREFIX = "tilt."
 CLASSES = {1: 24, 2: 6}  # for each variable of a margin, by the margin's number of variables

@@ -220,3 +220,13 @@ def summarise(findings: Findings, wording: Wording) -> str:
     faults = [fault for fault in worst(findings, wording) if fault not in unmet]
     lines += [f"What is worst? {fault}" for fault in faults[:1]]
     return "\n".join([*lines, decision(findings)[1], *(f"  {sentence}" for sentence in unmet)])
+
+
+def worst_member_pairs(findings: Findings, count: int) -> list[tuple[str, float, float]]:
+    """Variables, each with its error among pairs of members and that of real households."""
+    outcome = findings.metrics["household_tables"]
+    ours, real = (
+        one.get("pairs", {}) for one in (outcome.matched_details, outcome.yardstick_details)
+    )
+    names = sorted(ours.keys() & real.keys(), key=lambda name: (real[name] - ours[name], name))
+    return [(name, ours[name], real[name]) for name in names[:count]]

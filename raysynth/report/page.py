@@ -12,6 +12,7 @@ TOPICS = {
     "plausibility": "Plausibility",
     "use": "Use",
     "exposure": "Exposure",
+    "households": "Households",
 }
 
 

@@ -53,15 +53,16 @@ def find_formulas(
     numbers: Mapping[str, np.ndarray],
     known: Formulas,
     households: np.ndarray,
+    stages: Mapping[str, int],
     rng: np.random.Generator,
 ) -> Formulas:
-    """Those that are `known`, and those that the numbers show."""
+    """Those that are `known`, and those that the numbers show. No term is of a later stage."""
     found = dict(known)
     if len(numbers) < 2:
         return found
     names = [*numbers, CONSTANT]
     values = np.nan_to_num(np.array([*numbers.values(), np.ones(len(households))]))
-    steps = np.array([_step(column) for column in values])
+    steps = np.array([step_of(column) for column in values])
     # An identity can be solved for any of its columns. The one that is least often 0, and largest,
     # makes the best result. Formulas that hold only in part come second, in the file's order.
     fullest = np.lexsort([-np.abs(values).mean(axis=1), -np.count_nonzero(values, axis=1)])
@@ -70,6 +71,7 @@ def find_formulas(
             if names[index] not in (CONSTANT, *found):
                 sample = values[:, _telling_rows(values[index], households, rng)]
                 usable = _independent(found, names, names[index])
+                usable &= [stages.get(name, 0) <= stages.get(names[index], 0) for name in names]
                 for row in _search(sample, index, steps[index], usable, share):
                     formula = {names[term]: float(row[term]) for term in np.flatnonzero(row)}
                     found.setdefault(names[index], []).append(formula)
@@ -104,7 +106,7 @@ def with_gates(variables: Mapping[str, Variable], formulas: Formulas) -> dict[st
 
 def _gate(variables: Mapping[str, Variable], name: str, formulas: list[Formula]) -> Variable:
     numbers = {key: one.numbers for key, one in variables.items() if one.numbers is not None}
-    step = _step(np.nan_to_num(numbers[name]))
+    step = step_of(np.nan_to_num(numbers[name]))
     codes = np.full(len(numbers[name]), len(formulas), dtype=np.int32)
     for index, formula in reversed(list(enumerate(formulas))):
         rate = len(formula) == 1 and 1 not in formula.values()
@@ -112,7 +114,7 @@ def _gate(variables: Mapping[str, Variable], name: str, formulas: list[Formula])
     return Variable(codes, (*map(str, range(len(formulas))), FREE))
 
 
-def _step(values: np.ndarray) -> float:
+def step_of(values: np.ndarray) -> float:
     distinct, rows = np.unique(values, return_counts=True)
     return 10.0 ** -count_decimals(distinct, rows, 1 + len(values) // 100)
 

@@ -1,5 +1,8 @@
 """From a survey to the table that generators learn from, and its logic."""
 
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
 import numpy as np
 from pydantic import Field
 
@@ -8,17 +11,21 @@ from raysynth.encoding.weight_class import WEIGHT_CLASS, weight_classes
 from raysynth.errors import InputError
 from raysynth.rules.bands import find_bands
 from raysynth.rules.exclusions import find_exclusions
-from raysynth.rules.formulas import find_formulas, gate_name, solved, with_gates
+from raysynth.rules.formulas import Formulas, find_formulas, gate_name, solved, terms_of, with_gates
+from raysynth.rules.households.layout import lay_out, usable_sizes
+from raysynth.rules.households.plan import Plan, Stage
 from raysynth.rules.logic import Logic
 from raysynth.rules.written import parse_rule
 from raysynth.settings import Settings
+from raysynth.survey.members import owners
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import MIN_HOUSEHOLDS
+from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable
 
 MAX_STATES = 60_000  # every pair of them is judged
 
 
 class EncodingSettings(Settings):
+    unit: Literal["household", "person"] = "household"  # what is drawn, where both can be
     min_households: int = Field(MIN_HOUSEHOLDS, ge=MIN_HOUSEHOLDS)
     bins: int = Field(72, ge=2, le=512)
     learn_rules: bool = True
@@ -45,6 +52,10 @@ class EncodingSettings(Settings):
         for text in survey.schema.rules:
             parse_rule(text, survey.variables).check(survey.variables)
 
+    def draws_households(self, survey: Survey, sequential: bool) -> bool:
+        wanted = sequential and self.unit == "household"
+        return wanted and len(usable_sizes(survey, self.min_households)) > 0
+
     def check_size(self, survey: Survey) -> None:
         if (households := int(survey.households.max()) + 1) < 4 * self.min_households:
             raise InputError(
@@ -53,36 +64,70 @@ class EncodingSettings(Settings):
             )
 
 
+class Learned(NamedTuple):
+    table: Table
+    logic: Logic
+    # Rows of shares of all states: among all persons, and then at each position in a household.
+    margins: np.ndarray
+
+
 def learn(
-    survey: Survey, settings: EncodingSettings, with_weight_class: bool, rng: np.random.Generator
-) -> tuple[Table, Logic]:
+    survey: Survey, settings: EncodingSettings, sequential: bool, rng: np.random.Generator
+) -> Learned:
+    """A sequential generator gets the weight's class first, and learns any households."""
+    threshold, layout, lots = settings.min_households, None, survey.design.lots
+    variables, weights, households = survey.variables, survey.weights, survey.households
+    if settings.draws_households(survey, sequential):
+        layout = lay_out(survey, threshold)
+        variables, weights, households = layout.variables, layout.weights, owners(layout.sizes)
+        lots = None if lots is None else lots[layout.rows]
+    plan = layout.plan if layout else None
     studied = {
         name: variable
-        for name, variable in survey.variables.items()
-        if settings.learn_rules and name not in settings.no_rules_for
+        for name, variable in variables.items()
+        if name in survey.variables and settings.learn_rules and name not in settings.no_rules_for
     }
-    numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
-    rules = [parse_rule(text, survey.variables) for text in survey.schema.rules]
-    numeric = [name for name, one in survey.variables.items() if one.numbers is not None]
-    written = solved((equation for rule in rules for equation in rule.equations), numeric)
-    formulas = find_formulas(numbers, written, survey.households, rng)
-    variables = with_gates(survey.variables, formulas)
-    if with_weight_class:
-        classes = weight_classes(survey.weights, survey.households, settings.min_households)
-        variables = {WEIGHT_CLASS: classes, **variables}
+    formulas = _formulas(survey, studied, households, plan, rng)
+    ruled = {*studied, *map(gate_name, formulas), *(variables.keys() - survey.variables.keys())}
+    variables = with_gates(variables, formulas)
+    if sequential:
+        variables = {WEIGHT_CLASS: weight_classes(weights, households, threshold), **variables}
     bands = find_bands(studied)
-    table = encode_table(
-        variables,
-        survey.weights,
-        survey.households,
-        {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()},
-        settings.bins,
-        settings.min_households,
-        rng,
-    )
-    ruled = {*studied, *map(gate_name, formulas)}
+    breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
+    table = encode_table(variables, weights, households, breaks, settings.bins, threshold, rng)
     exempt = np.array([name not in ruled for name in variables])
     index = {name: place for place, name in enumerate(variables)}
     banded = [(index[name], index[code]) for name, codes in bands.items() for code in codes]
     exclusions, firm = find_exclusions(table, settings.rule_evidence, exempt, banded)
-    return table, Logic(table.encoders, exclusions, firm, formulas, survey.schema.rules)
+    margins = np.concatenate([encoder.shares for encoder in table.encoders])[None]
+    if layout and plan:
+        stages = {gate_name(name): plan.stages[name] for name in formulas} | plan.stages
+        plan = replace(plan, stages={name: stages.get(name, Stage.HOUSEHOLD) for name in variables})
+        margins = layout.margins(table, plan, threshold)
+    logic = Logic(table.encoders, exclusions, firm, formulas, survey.schema.rules, plan)
+    return Learned(replace(table, lots=lots), logic, margins)
+
+
+def _formulas(
+    survey: Survey,
+    studied: dict[str, Variable],
+    households: np.ndarray,
+    plan: Plan | None,
+    rng: np.random.Generator,
+) -> Formulas:
+    stages = plan.stages if plan else {}
+    numeric = [name for name, one in survey.variables.items() if one.numbers is not None]
+    numeric.sort(key=lambda name: stages.get(name, 0))
+    rules = [parse_rule(text, survey.variables) for text in survey.schema.rules]
+    known = solved((equation for rule in rules for equation in rule.equations), numeric)
+    for one in plan.aggregates if plan else ():
+        if one.result in numeric:
+            known[one.result] = [{one.name: 1.0}]
+    # A written equation that ties stages the wrong way round is left to the check of each row.
+    known = {
+        name: formulas
+        for name, formulas in known.items()
+        if all(stages.get(term, 0) <= stages.get(name, 0) for term in terms_of(*formulas))
+    }
+    numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
+    return find_formulas(numbers, known, households, stages, rng)

@@ -8,6 +8,7 @@ import numpy as np
 from raysynth.encoding.encoder import Encoder
 from raysynth.rules.exclusions import unpack
 from raysynth.rules.formulas import CONSTANT, Formula, gate_name
+from raysynth.rules.households.plan import RATIO, SIZE, Stage
 from raysynth.rules.logic import Logic
 from raysynth.survey.variable import MISSING
 
@@ -20,8 +21,10 @@ def list_rules(logic: Logic, firm_only: bool) -> list[str]:
             share = logic.encoders[variable - 1].shares[state]
             lines.append(f"{_name(encoder.name)} = {_sum(formula)}  # in {share:.1%} of rows")
     exclusions = logic.firm if firm_only else logic.exclusions
-    gates = set(map(gate_name, logic.formulas))
-    shown = [(i, one) for i, one in enumerate(logic.encoders) if one.name not in gates]
+    hidden = set(map(gate_name, logic.formulas))
+    if plan := logic.plan:
+        hidden |= {SIZE, RATIO, *plan.names(Stage.CONTEXT, Stage.TOTALS)}
+    shown = [(i, one) for i, one in enumerate(logic.encoders) if one.name not in hidden]
     for place, (first, cause) in enumerate(shown):
         barred = unpack(exclusions[slice(*logic.starts[first : first + 2])], logic.starts[-1])
         for second, effect in shown[place + 1 :]:

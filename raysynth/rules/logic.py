@@ -9,6 +9,7 @@ from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import offsets
 from raysynth.rules.exclusions import WORD, pack
 from raysynth.rules.formulas import FREE, Formula, Formulas, gate_name
+from raysynth.rules.households.plan import POSITION, Plan, Stage
 from raysynth.rules.written import WrittenRule, parse_rule
 
 BINDING_SHARE = 0.9
@@ -23,6 +24,7 @@ class Logic:
     firm: np.ndarray  # those of the exclusions that never give way
     formulas: Formulas
     written: tuple[str, ...]
+    plan: Plan | None = None  # None where rows are persons alone
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -32,11 +34,16 @@ class Logic:
     def index(self) -> dict[str, int]:
         return {encoder.name: index for index, encoder in enumerate(self.encoders)}
 
+    @cached_property
+    def rules(self) -> list[WrittenRule]:
+        return [parse_rule(text, self.index) for text in self.written]
+
+    def __getstate__(self) -> dict[str, object]:
+        """Parsed rules hold functions, which cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "rules"}
+
     def rules_ending_at(self, variable: int) -> list[WrittenRule]:
-        rules = (parse_rule(text, self.index) for text in self.written)
-        return [
-            rule for rule in rules if max(map(self.index.__getitem__, rule.columns)) == variable
-        ]
+        return [r for r in self.rules if max(map(self.index.__getitem__, r.columns)) == variable]
 
     def formulas_by_state(self, variable: int) -> dict[int, Formula]:
         """A result's formulas, by the state of its gate, which is the variable before it."""
@@ -94,7 +101,7 @@ class Logic:
 
     def clashes(self, variable: int, states: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Flags the rows in which these states are firmly barred by `others`, variables by rows."""
-        places = others + self.starts[:-1, None]
+        places = others + self.starts[: len(others), None]
         words = self.firm[self.starts[variable] + states, places // WORD]
         return np.any(words >> places % WORD & 1, axis=0)
 
@@ -104,6 +111,10 @@ class Logic:
         for variable, column in enumerate(states):
             chosen = self.count_open(bars, variable) > 1
             chosen &= ~np.isin(states[variable - 1], list(self.formulas_by_state(variable)))
+            if self.plan:
+                stage = self.plan.stages[self.encoders[variable].name]
+                chosen &= stage not in (Stage.CONTEXT, Stage.TOTALS)
+                chosen &= (stage == Stage.MEMBER) | (states[self.index[POSITION]] == 0)
             rows = np.flatnonzero(chosen)
             found.append((rows, np.packbits(self.open_states(bars, variable, rows).T, axis=1)))
             self.add_bars(bars, variable, column)

@@ -5,19 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from raysynth.atomic import check_free, write_text
-from raysynth.errors import InputError, RaysynthError
+from raysynth.errors import InputError, LostWorkersError, RaysynthError
 from raysynth.generators.baselines import BaselineSettings, check_installed, sample_baseline
 from raysynth.metrics.reference import Reference
 from raysynth.report.comparison import Comparison, Contender
 from raysynth.study.job import Job
 from raysynth.study.lineup import Lineup
+from raysynth.study.parts import Parts
+from raysynth.study.progress import Say
 from raysynth.study.scoreboard import Draw, Scoreboard
-from raysynth.study.services import Addresses, services
-from raysynth.study.tuning import Parts, Say, tune_and_fit
+from raysynth.study.services import Addresses, Services, services
+from raysynth.study.tuning import tune_and_fit
+from raysynth.study.work import working_in
 from raysynth.survey.survey import Survey
 
 if TYPE_CHECKING:
-    from raysynth.cluster.cluster import Cluster
     from raysynth.tracking.runs import Run
 
 PAGE = "comparison.html"
@@ -32,52 +34,63 @@ def compare(job: Job, out: Path, overwrite: bool, addresses: Addresses, say: Say
     lineup = Lineup.of(job)
     for model, _ in lineup.baselines.values():
         check_installed(model)
-    if out.is_file():
-        raise InputError(f"{out} is a file; --out names a folder")
-    for name in OUTPUTS:
-        check_free(out / name, overwrite)
-    parts = Parts.of(job.data.read(), job, search=bool(lineup.jobs))
-    if parts.test is None:
-        raise InputError("setting split.test: a comparison needs a test part")
-    for one in lineup.jobs.values():
-        parts.check(one)
-    files = {name: parts.whole.read_like(path) for name, path in job.compare.files.items()}
-    for note in parts.whole.notes:
-        say(note)
+    with working_in(out, say) as work:
+        replace = overwrite or bool(work.journal.find("writing"))
+        for name in OUTPUTS:
+            check_free(out / name, replace)
+        survey = job.data.read()
+        job = work.begin("compare", job, survey, overwrite)
+        lineup, parts = Lineup.of(job), Parts.of(survey, job, search=bool(lineup.jobs))
+        if parts.test is None:
+            raise InputError("setting split.test: a comparison needs a test part")
+        for one in lineup.jobs.values():
+            parts.check(one)
+        files = {name: survey.read_like(path) for name, path in job.compare.files.items()}
+        for note in survey.notes:
+            say(note)
 
-    with services(job, addresses, out, "comparison") as (cluster, run):
-        study = _Study(job, parts.fitted, parts.test, cluster, run, say)
-        study.add_real_rows()
-        for name, one in lineup.jobs.items():
-            if resolved := study.add_generator(name, one, parts):
-                write_text(out / "jobs" / f"{name}.toml", resolved, overwrite, private=True)
-        study.add_baselines(lineup.baselines)
-        for name, file in files.items():
-            study.add_file(name, file)
+        with services(job, addresses, work, "comparison") as running:
+            study = _Study(job, parts.fitted, parts.test, running)
+            study.add_real_rows()
+            jobs = {
+                name: study.add_generator(name, one, parts) for name, one in lineup.jobs.items()
+            }
+            study.add_baselines(lineup.baselines)
+            for name, file in files.items():
+                study.add_file(name, file)
 
-        caution = SEEN if files and job.data.holdout is None else ""
-        result = Comparison(study.contenders, len(parts.test), job.compare.generations, caution)
-        write_text(out / PAGE, result.html(), overwrite)
-        run.log_file(out / PAGE)
-        for name, table in result.tables().items():
-            write_text(out / f"{name}.csv", table.to_csv(lineterminator="\n"), overwrite)
-            run.log_file(out / f"{name}.csv")
+            caution = SEEN if files and job.data.holdout is None else ""
+            result = Comparison(study.contenders, len(parts.test), job.compare.generations, caution)
+            work.journal.add("writing")
+            _write(result, jobs, out, replace, running.run)
     return result
+
+
+def _write(
+    result: Comparison, jobs: dict[str, str | None], out: Path, overwrite: bool, run: "Run"
+) -> None:
+    for name, resolved in jobs.items():
+        if resolved:
+            write_text(out / "jobs" / f"{name}.toml", resolved, overwrite, private=True)
+    tables = {
+        f"{name}.csv": one.to_csv(lineterminator="\n") for name, one in result.tables().items()
+    }
+    for name, text in {PAGE: result.html(), **tables}.items():
+        write_text(out / name, text, overwrite)
+        run.log_file(out / name)
 
 
 class _Study:
     """Each contender gets a child run, with the same metric names as the others."""
 
-    def __init__(
-        self, job: Job, fitted: Survey, test: Survey, cluster: "Cluster", run: "Run", say: Say
-    ) -> None:
-        self.job, self.cluster, self.run, self.say = job, cluster, run, say
+    def __init__(self, job: Job, fitted: Survey, test: Survey, running: Services) -> None:
+        self.job, self.running, self.run, self.say = job, running, running.run, running.work.say
         self.fitted, self.rows = fitted, len(test)
-        self.board = Scoreboard(job, Reference(fitted, test), cluster.pool)
+        reference = Reference(fitted, test)
+        self.board = Scoreboard(job, reference, running.cluster.pool(reference))
         self.contenders: list[Contender] = []
 
     def add_real_rows(self) -> None:
-        self.cluster.pool.hold(self.board.reference)
         real = self.board.real_rows(self.rows)
         self._record(real, self.run.child(real.name))
 
@@ -86,10 +99,12 @@ class _Study:
         self.say(f"Tuning {name}.")
         contender, run, resolved = Contender(name), self.run.child(name), None
         try:
-            tuned = tune_and_fit(job, parts, self.cluster, run, self.say)
+            tuned = tune_and_fit(job, parts, self.running, run)
             contender.costs, resolved = tuned.costs, job.resolved(tuned.model.settings)
             sample = partial(tuned.model.sample, self.rows)
             self._score(contender, lambda generation: sample(job.seed + generation))
+        except LostWorkersError:
+            raise
         except RaysynthError as error:
             contender.failure = str(error)
         self._record(contender, run)
@@ -98,7 +113,9 @@ class _Study:
     def add_baselines(self, baselines: dict[str, tuple[str, BaselineSettings]]) -> None:
         if baselines:
             self.say(f"Fitting {', '.join(baselines)}.")
-        fits = self.cluster.fit_baselines(list(baselines.values()), self.fitted, self.job.seed)
+        fits = self.running.cluster.fit_baselines(
+            list(baselines.values()), self.fitted, self.job.seed
+        )
         for (name, (model, settings)), fit in zip(baselines.items(), fits, strict=True):
             contender, run = Contender(name), self.run.child(name)
             run.log_settings({"model": model, **settings.model_dump()})
@@ -118,7 +135,6 @@ class _Study:
 
     def _score(self, contender: Contender, draw: Draw, generations: int | None = None) -> None:
         self.say(f"Scoring {contender.name}.")
-        self.cluster.pool.hold(self.board.reference)
         self.board.score(contender, draw, generations or self.job.compare.generations)
 
     def _record(self, contender: Contender, run: "Run") -> None:

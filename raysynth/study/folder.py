@@ -1,17 +1,19 @@
 """A run's output folder. Only `release/` in it is for sharing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
-
 from raysynth.atomic import check_free, write_text
-from raysynth.errors import InputError
 from raysynth.evaluation import Evaluation
 from raysynth.release.codebook import codebook
 from raysynth.release.model import check_replaceable
-from raysynth.survey.files import WRITERS, check_output, write_table
+from raysynth.release.output import MISSES
+from raysynth.survey.files import WRITERS, check_output
+from raysynth.survey.household_file import SUFFIX
 from raysynth.synthesizer import Synthesizer
+
+KINDS = ("", f"-{SUFFIX}", f"-{MISSES}")
 
 
 @dataclass(frozen=True)
@@ -30,27 +32,31 @@ class Folder:
         return self.path / "release" / f"synthetic{self.ending}"
 
     def check(self) -> None:
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file; --out names a folder")
         check_output(self.synthetic)
         check_replaceable(self["model"], self.overwrite)
         for name in ("release", "job.toml", "scores.json", "report.html"):
             check_free(self[name], self.overwrite)
 
-    def write_model(self, model: Synthesizer, job: str) -> None:
+    def write(
+        self,
+        model: Synthesizer,
+        job: str,
+        evaluation: Evaluation,
+        drafts: list[Path],
+        columns: Collection[str],
+    ) -> None:
+        """The drafts, which have these columns, are released unless a threshold was missed."""
         # An earlier run's release and scores must not pass for this model's.
         earlier = ["scores.json", "report.html", "release/codebook.txt"]
-        earlier += [f"release/synthetic{ending}" for ending in WRITERS]
+        earlier += [f"release/synthetic{kind}{ending}" for ending in WRITERS for kind in KINDS]
         for path in map(self.__getitem__, earlier):
             check_free(path, self.overwrite)
             path.unlink(missing_ok=True)
         model.save(self["model"], self.overwrite)
         write_text(self["job.toml"], job, self.overwrite, private=True)
-
-    def write_scores(self, evaluation: Evaluation) -> None:
         evaluation.to_json(self["scores.json"])
         evaluation.to_html(self["report.html"])
-
-    def write_release(self, model: Synthesizer, synthetic: pd.DataFrame) -> None:
-        write_table([synthetic], self.synthetic, model.model.schema)
-        write_text(self["release/codebook.txt"], codebook(model.model, synthetic.columns))
+        if not evaluation.missed:
+            write_text(self["release/codebook.txt"], codebook(model.model, columns))
+            for draft in drafts:
+                draft.replace(self["release"] / draft.name)

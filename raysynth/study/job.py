@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from raysynth.cluster.settings import Bounds, ClusterSettings, SearchSettings
 from raysynth.errors import InputError
@@ -14,16 +14,23 @@ from raysynth.evaluation import EvaluationSettings
 from raysynth.generators import DEFAULT, generator_class
 from raysynth.generators.base import ModelSettings, Range
 from raysynth.settings import Settings, merged, read_toml
+from raysynth.survey.files import release_ending
 from raysynth.survey.survey import Survey, read_survey
 from raysynth.synthesizer import random_seed
 
-PATHS = {("data", "path"), ("data", "holdout"), ("data", "schema"), ("compare", "files")}
+PATHS = {
+    *(("data", key) for key in ("path", "household_file", "holdout", "schema")),
+    *(("release", key) for key in ("totals", "zones")),
+    ("compare", "files"),
+    ("cluster", "storage"),
+}
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)]
 Space = dict[str, list[Any] | Bounds]
 
 
 class DataSettings(Settings):
     path: Path
+    household_file: Path | None = None
     holdout: Path | None = None  # a file of other households, to test on in place of a split
     weight: str | None = None
     schema_file: Path | None = Field(None, alias="schema")  # pydantic has a `schema` of its own
@@ -45,6 +52,22 @@ class ReleaseSettings(Settings):
     rows: int | None = Field(None, ge=1)  # default: as many as the input has
     ending: str | None = Field(None, pattern=r"^(\.\w+)+$")  # default: the input's format
     oversample: bool = False
+    households: bool = False  # write the household columns to a file of their own
+    totals: Path | None = None
+    zones: Path | None = None
+
+    @model_validator(mode="after")
+    def _totals_set_the_rows(self) -> Self:
+        if (self.rows or self.oversample) if self.totals else self.zones:
+            raise ValueError("totals go with zones, and with neither rows nor oversample")
+        return self
+
+
+class RetrainSettings(Settings):
+    trials: int = Field(0, ge=0, le=100_000)  # once there is a champion, whose settings come first
+    cold: bool = False  # take nothing over from the champion's parameters
+    settle_seconds: float = Field(10, ge=0, le=3_600)  # for which a new file must stay unchanged
+    least_population: float = Field(0.9, ge=0)  # as a share of the champion's
 
 
 class Entry(Settings):
@@ -77,10 +100,15 @@ class Job(Settings):
     release: ReleaseSettings = ReleaseSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     compare: CompareSettings = CompareSettings()
+    retrain: RetrainSettings = RetrainSettings()
 
     @property
     def title(self) -> str:
-        return self.name or re.sub(r"\W+", "-", self.data.path.name.split(".")[0]) or "survey"
+        return self.name or title_from(self.data.path)
+
+    @property
+    def ending(self) -> str:
+        return self.release.ending or release_ending(self.data.path)
 
     def model_settings(self, *changes: Mapping[str, Any]) -> ModelSettings:
         values = {key: value for one in (self.settings, *changes) for key, value in one.items()}
@@ -112,11 +140,15 @@ class Job(Settings):
 
     def resolved(self, settings: ModelSettings) -> str:
         """The job as TOML with its search decided, so that running it gives the same file."""
-        decided = {"final", "compare"}
+        decided = {"final", "compare", "retrain"}
         job = self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=decided)
         job |= {"settings": settings.model_dump(mode="json", exclude_none=True)}
         note = "# Confidential: with the model, the seed shows which rows were redrawn.\n"
         return note + tomli_w.dumps(job | {"search": {"trials": 0}})
+
+
+def title_from(path: Path) -> str:
+    return re.sub(r"\W+", "-", path.name.split(".")[0]) or "survey"
 
 
 def read_job(path: Path | None, *changes: Mapping[str, Any]) -> Job:
@@ -131,7 +163,7 @@ def _anchored(job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     def walk(value: Any, *keys: str) -> Any:
         if isinstance(value, Mapping):
             return {key: walk(inner, *keys, key) for key, inner in value.items()}
-        if keys[:2] in PATHS and isinstance(value, str | Path):
+        if keys[:2] in PATHS and isinstance(value, str | Path) and "://" not in str(value):
             return str((folder / Path(value).expanduser()).resolve())
         return value
 

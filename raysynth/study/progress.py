@@ -1,9 +1,12 @@
 """A progress bar on stderr, with the time left."""
 
 import sys
+from collections.abc import Callable
 from typing import Self
 
 from tqdm import tqdm
+
+Say = Callable[[str], None]  # takes a message for the user
 
 
 class Bar:

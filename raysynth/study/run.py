@@ -6,9 +6,12 @@ from pathlib import Path
 from raysynth.evaluation import Evaluation
 from raysynth.study.folder import Folder
 from raysynth.study.job import Job
+from raysynth.study.parts import Parts
+from raysynth.study.progress import Say
+from raysynth.study.releasing import release
 from raysynth.study.services import Addresses, services
-from raysynth.study.tuning import Parts, Say, score, tune_and_fit
-from raysynth.survey.files import release_ending
+from raysynth.study.tuning import tune_and_fit
+from raysynth.study.work import working_in
 
 
 @dataclass(frozen=True)
@@ -20,33 +23,21 @@ class Outcome:
 
 def run_job(job: Job, out: Path, overwrite: bool, addresses: Addresses, say: Say) -> Outcome:
     job.check()
-    folder = Folder(out, job.release.ending or release_ending(job.data.path), overwrite)
-    folder.check()
-    parts = Parts.of(job.data.read(), job, search=bool(job.space()))
-    parts.check(job)
-    for note in parts.whole.notes:
-        say(note)
-
-    with services(job, addresses, out, f"{job.model} run") as (cluster, run):
-        model = tune_and_fit(job, parts, cluster, run, say).model
-        folder.write_model(model, job.resolved(model.settings))
-        synthetic = model.sample(
-            job.release.rows or len(parts.whole),
-            job.seed,
-            exclude=parts.fitted,
-            holdout=parts.test,
-            oversample=job.release.oversample,
-        )
-        for note in (*model.notes, "Scoring the synthetic file."):
+    with working_in(out, say) as work:
+        # What an earlier attempt has begun to write is this run's own.
+        folder = Folder(out, job.ending, overwrite or bool(work.journal.find("writing")))
+        folder.check()
+        survey = job.data.read()
+        job = work.begin("run", job, survey, overwrite)
+        parts = Parts.of(survey, job, search=bool(job.space()))
+        parts.check(job)
+        for note in survey.notes:
             say(note)
-        evaluation = score(job, parts, synthetic, cluster)
-        folder.write_scores(evaluation)
-        if not evaluation.missed:
-            folder.write_release(model, synthetic)
 
-        run.log_points([(0, evaluation.scores)])
-        run.log_file(folder["scores.json"])
-        run.log_file(folder["report.html"])
-        run.tag("released", str(not evaluation.missed).lower())
-        registered = None if evaluation.missed else run.register(folder["model"], job.title)
+        with services(job, addresses, work, f"{job.model} run") as running:
+            model = tune_and_fit(job, parts, running, running.run).model
+            evaluation, registered = release(job, parts, model, folder, running), None
+            if not evaluation.missed:
+                version = running.register(model, folder["model"], survey, {})
+                registered = running.registry.address(version)
     return Outcome(evaluation, folder, registered)

@@ -1,20 +1,27 @@
 """Ray and MLflow, for the length of a job. Both read their switches on import, so that is late."""
 
+import json
 import os
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 from unittest.mock import patch
 
-from raysynth.cluster.session import session
+from raysynth.cluster.session import cloud_switches, session
 from raysynth.study.job import Job
-from raysynth.tracking.store import SWITCHES, tracking_uri
+from raysynth.study.work import Work
+from raysynth.survey.survey import Survey
+from raysynth.synthesizer import Synthesizer
+from raysynth.tracking.store import open_registry
 
 if TYPE_CHECKING:
     from raysynth.cluster.cluster import Cluster
+    from raysynth.tracking.courier import Courier
+    from raysynth.tracking.registry import Registry
     from raysynth.tracking.runs import Run
 
 
@@ -26,24 +33,54 @@ class Addresses:
     tracking: str | None = None
 
 
-@contextmanager
-def services(
-    job: Job, addresses: Addresses, out: Path, run_name: str
-) -> Iterator[tuple["Cluster", "Run"]]:
-    """The cluster and the parent run. Checkpoints go to a private folder in `out`, for a time."""
-    with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, SWITCHES))
-        from raysynth.tracking.runs import parent_run
+@dataclass(frozen=True)
+class Services:
+    work: Work
+    cluster: "Cluster"
+    run: "Run"
+    registry: "Registry"
+    courier: "Courier"
 
-        run = stack.enter_context(parent_run(tracking_uri(addresses.tracking), job.title, run_name))
-        out.mkdir(parents=True, exist_ok=True)
-        work = stack.enter_context(tempfile.TemporaryDirectory(prefix=".raysynth-", dir=out))
-        address = addresses.ray or os.environ.get("RAY_ADDRESS")
+    def register(
+        self, model: Synthesizer, folder: Path, survey: Survey, tags: Mapping[str, str]
+    ) -> int:
+        """The model saved in `folder`, with what it was made from. Returns its version."""
+        made_from = {
+            "data": survey.fingerprint,
+            "model": model.name,
+            "settings": json.dumps(model.settings.model_dump(mode="json")),
+            "code": _code_version(),
+        }
+        self.courier.flush()
+        return self.registry.add(folder, self.courier.run_id(self.run.path), {**made_from, **tags})
+
+
+@contextmanager
+def services(job: Job, addresses: Addresses, work: Work, run_name: str) -> Iterator[Services]:
+    """Whatever cannot be reached or met is reported before a run is opened."""
+    from raysynth.cluster.storage import Storage
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, cloud_switches()))
+        storage = Storage.open(job.cluster.storage or str(work.folder), work.id)
+        stack.push(lambda error, *details: None if error and work.started else storage.delete())
+        registry = stack.enter_context(open_registry(addresses.tracking, job.title))
         # Ray frees the workers of a stopped Ray Train trial only if its dashboard runs.
         dashboard = job.search.use_train or job.cluster.trial_workers > 1
-        stack.enter_context(
-            session(None if address == "local" else address, job.cluster.cpus, dashboard)
-        )
+        stack.enter_context(session(addresses.ray, job.cluster.cpus, dashboard, work.secret))
         from raysynth.cluster.cluster import Cluster
+        from raysynth.tracking.courier import Courier
+        from raysynth.tracking.runs import parent_run
 
-        yield Cluster(job.cluster, job.model_settings().device, Path(work).resolve()), run
+        cluster = Cluster(job.cluster, job.model_settings().device, storage)
+        courier = Courier(registry.connection, work.journal, work.id, work.place)
+        run = stack.enter_context(parent_run(stack.enter_context(courier), run_name))
+        yield Services(work, cluster, run, registry, courier)
+
+
+def _code_version() -> str:
+    """The release, and a hash of the source that tells apart the commits between releases."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return (
+        f"{version('raysynth')}+{sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:12]}"
+    )

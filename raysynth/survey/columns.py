@@ -1,4 +1,4 @@
-"""A table's columns to variables, and synthetic variables back to a table."""
+"""A table's columns to variables."""
 
 from collections.abc import Collection, Mapping
 
@@ -11,9 +11,10 @@ from raysynth.errors import InputError
 from raysynth.survey import dates, dtypes
 from raysynth.survey.cells import Cells, parse_codes, parse_numbers, spell_numbers
 from raysynth.survey.files import Table, read_table
+from raysynth.survey.household_file import beside, join
 from raysynth.survey.limits import check_codes
 from raysynth.survey.matching import spelled_like
-from raysynth.survey.schema import CODED, MODELLED, RENUMBERED, WITHHELD, Column, Reading, Schema
+from raysynth.survey.schema import CODED, MODELLED, WITHHELD, Column, Reading, Schema
 from raysynth.survey.separators import plain_numbers
 from raysynth.survey.table import CellTable
 from raysynth.survey.variable import MISSING, NUMBER, Variable
@@ -41,8 +42,23 @@ def read_given(
     return answers, carried
 
 
-def read_under(source: Table, schema: Schema, labels: Labels) -> CellTable:
-    """Another table, with its names, numbers and codes spelled as the survey spells them."""
+def read_under(
+    source: Table, schema: Schema, labels: Labels, household_file: Table | None = None
+) -> CellTable:
+    """Another table, with its names, numbers and codes spelled as the survey spells them.
+
+    If it lacks the columns of the survey's household file, its own is joined to it.
+    """
+    table = _read_under(source, schema, labels)
+    apart = [name for name, column in schema.columns.items() if column.file == "households"]
+    if household_file is None and apart and not table.columns.keys() & set(apart):
+        household_file = beside(source)
+    if household_file is None:
+        return table
+    return join(table, _read_under(household_file, schema, labels), schema.names("household"))
+
+
+def _read_under(source: Table, schema: Schema, labels: Labels) -> CellTable:
     kinds = {name: schema.columns[name].kind for name in schema.columns}
 
     def read(reading: Reading) -> CellTable:
@@ -92,28 +108,6 @@ def to_variable(
     return Variable(variable.codes, variable.labels, by_row)
 
 
-def to_frame(
-    variables: Mapping[str, Variable], weights: np.ndarray, schema: Schema, first_row: int = 0
-) -> pd.DataFrame:
-    """Synthetic rows in the survey's columns, order and types, with fresh identifiers."""
-    if _counts_people(weights, schema.columns[schema.weight]):
-        weights = _whole(weights, first_row)
-    columns: dict[str | int, pd.Series] = {}
-    for name, column in schema.columns.items():
-        if column.kind == "weight":
-            variable = _numbers(weights)
-        elif column.kind in RENUMBERED:
-            variable = _numbers(np.arange(len(weights)) + (first_row + 1.0))
-        elif column.kind == "further_weight":
-            variable = _multiplied(variables[name], weights, column)
-        elif column.kind in MODELLED:
-            variable = variables[name]
-        else:
-            continue
-        columns[column.header(name)] = _series(variable, column)
-    return pd.DataFrame(columns, copy=False)
-
-
 def _labelled(cells: Cells, texts: pa.Array, chosen: np.ndarray, column: Column) -> Variable:
     """The chosen texts as labels: in the input's order of categories, or else by size."""
     found = texts.filter(chosen)
@@ -132,60 +126,3 @@ def _ratios(ratios: np.ndarray) -> np.ndarray:
     positive = ratios[ratios > 0]
     size = int(np.rint(np.log10(np.median(positive)))) if len(positive) else 0
     return np.round(ratios, RATIO_DIGITS - size)
-
-
-def _numbers(numbers: np.ndarray) -> Variable:
-    return Variable(np.full(len(numbers), NUMBER), (), np.asarray(numbers, dtype=np.float64))
-
-
-def _counts_people(weights: np.ndarray, column: Column) -> bool:
-    """Whether the weights are to be whole. Under 1 they cannot be, as a row would vanish."""
-    return dtypes.family(column.dtype) in "iu" and len(weights) > 0 and weights.min() >= 1
-
-
-def _whole(weights: np.ndarray, first_row: int) -> np.ndarray:
-    """Rounded so that they keep their sum; equal weights keep it over a file's parts too."""
-    before = first_row * float(np.mean(weights))
-    totals = np.floor(before + np.cumsum(weights, dtype=np.float64) + 0.5)
-    return np.diff(totals, prepend=np.floor(before + 0.5))
-
-
-def _multiplied(ratios: Variable, weights: np.ndarray, column: Column) -> Variable:
-    assert ratios.numbers is not None
-    products = ratios.numbers * weights
-    held = products > 0
-    if dtypes.family(column.dtype) in "iu" and (weights == np.rint(weights)).all() and held.any():
-        products[held] = np.maximum(1, _whole(products[held], 0))
-    return Variable(ratios.codes, ratios.labels, products)
-
-
-def _series(variable: Variable, column: Column) -> pd.Series:
-    labels = pa.array(variable.labels, pa.string())
-    if variable.numbers is None:
-        return dtypes.from_texts(labels, variable.codes, column)
-    numbered = variable.codes == NUMBER
-    if column.kind != "date" and dtypes.family(column.dtype) in "iuf":
-        coded = Cells(variable.codes, labels)
-        if not coded.words.any():
-            of_labels = np.append(coded.numbers, np.nan)[variable.codes]
-            return dtypes.from_numbers(
-                np.where(numbered, variable.numbers, of_labels), column.dtype
-            )
-    places, distinct = pd.factorize(variable.numbers[numbered], use_na_sentinel=False)
-    codes = variable.codes.astype(np.int64)
-    codes[numbered] = places + len(labels)
-    if column.kind == "date":
-        texts = _date_texts(labels, dates.coarsen(distinct, column.precision), column)
-    else:
-        texts = pa.concat_arrays([labels, spell_numbers(distinct)])
-    return dtypes.from_texts(texts, codes, column)
-
-
-def _date_texts(labels: pa.Array, days: np.ndarray, column: Column) -> pa.Array:
-    """The labels, then the dates, spelled as the column spells its dates."""
-    if dtypes.holds_dates(column.dtype) or column.date_format is None:
-        return pa.concat_arrays([labels, dates.spell_days(days)])
-    days = np.concatenate([dates.iso_days(labels.to_pylist()), days])
-    spelled = pd.DatetimeIndex(dates.to_moments(days)).strftime(column.date_format)
-    written = pa.concat_arrays([labels, pa.nulls(len(days) - len(labels), pa.string())])
-    return pc.coalesce(pa.array(spelled.to_numpy(object), pa.string(), from_pandas=True), written)

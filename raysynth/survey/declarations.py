@@ -4,7 +4,6 @@ These classes are the schema file's format. Files of format 1 must open in every
 keys may be added, but none is removed or given another meaning.
 """
 
-import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from os import PathLike
@@ -14,13 +13,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from raysynth.errors import InputError
-from raysynth.settings import Settings
+from raysynth.settings import Settings, read_toml
 from raysynth.survey.cells import spell_value
 from raysynth.survey.dates import checked_format
 from raysynth.survey.schema import WITHHELD, Column, Kind, Precision, Reading, Schema
 from raysynth.survey.table import find_name, listed, require_name
 
 FORMAT = 1
+LINKS: tuple[Kind, ...] = ("household", "person_number")  # which persons alone do not have
 SchemaSource = Schema | str | PathLike[str] | None
 Code = Annotated[
     str, BeforeValidator(lambda x: spell_value(x) if isinstance(x, int | float | date) else x)
@@ -62,25 +62,24 @@ class Declarations(Settings):
         if isinstance(source, Schema):
             columns = {name: Declared.of(column) for name, column in source.columns.items()}
             return cls(rules=source.rules, reading=source.reading, columns=columns)
+        values = read_toml(Path(source))
         try:
-            values = tomllib.loads(Path(source).expanduser().read_text("utf-8-sig"))
             if isinstance(found := values.get("format"), int) and found > FORMAT:
                 raise InputError(f"format {found} needs a later release of raysynth")
             return cls.parse(values)
-        except OSError as error:
-            raise InputError(f"schema file {source}: {error.strerror}") from None
-        except UnicodeError:
-            raise InputError(f"schema file {source}: save it as UTF-8") from None
-        except ValueError as error:
+        except InputError as error:
             raise InputError(f"schema file {source}: {error}") from None
 
     @property
     def kinds(self) -> dict[str, Kind]:
         return {name: column.kind for name, column in self.columns.items() if column.kind}
 
+    def names(self, kind: Kind) -> list[str]:
+        return [name for name, own in self.kinds.items() if own == kind]
+
     @property
     def weight(self) -> str:
-        weights = [name for name, kind in self.kinds.items() if kind == "weight"]
+        weights = self.names("weight")
         if not weights:
             raise InputError("name the column of sampling weights, with --weight or in the schema")
         if len(weights) > 1:
@@ -97,11 +96,11 @@ class Declarations(Settings):
     ) -> Self:
         """With the table's spelling of each name, and the `named` kinds over the schema's.
 
-        `lenient` lets the table lack columns that are never released, as a synthetic one does.
+        `lenient` lets the table lack the columns that a synthetic one may lack.
         """
         columns = {}
         for name, column in self.columns.items():
-            if lenient and column.kind in WITHHELD and find_name(name, names) is None:
+            if lenient and column.kind in (*WITHHELD, *LINKS) and find_name(name, names) is None:
                 continue
             if column.kind in ("weight", "household") and named[column.kind]:
                 former = "identifier" if column.kind == "household" else None

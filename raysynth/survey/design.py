@@ -22,6 +22,7 @@ class Design:
     strata: np.ndarray | None = None  # integer codes
     clusters: np.ndarray | None = None  # integer codes, distinct across strata
     replicates: np.ndarray | None = None  # rows by replicates, as ratios to the main weight
+    lots: np.ndarray | None = None  # from 0 to 1, and the same for a household in every wave
 
     @classmethod
     def of(cls, table: CellTable, schema: Schema, weights: np.ndarray) -> "Design":
@@ -75,13 +76,18 @@ def weighted_rows(table: CellTable, name: str) -> tuple[CellTable, np.ndarray]:
     return table.take(np.flatnonzero(kept)), weights[kept]
 
 
-def hold_out(households: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Which rows belong to a random share of the households."""
+def hold_out(
+    households: np.ndarray, share: float, rng: np.random.Generator, lots: np.ndarray | None = None
+) -> np.ndarray:
+    """Which rows belong to a random share of the households, or to those of the highest `lots`."""
     count = int(households.max()) + 1
     held = round(count * share)
     if not 0 < held < count:
         raise InputError(f"a share of {share} of {count} households leaves one part empty")
-    return (rng.permutation(count) < held)[households]
+    ranks = rng.permutation(count)
+    if lots is not None:
+        ranks = np.argsort(np.argsort(-np.bincount(households, lots) / np.bincount(households)))
+    return (ranks < held)[households]
 
 
 def _ends_in_totals(table: CellTable, weights: np.ndarray) -> bool:

@@ -76,6 +76,12 @@ def release_ending(input_path: Path) -> str:
     return ending if ending in READERS and ending in WRITERS else ".csv"
 
 
+def sibling(path: Path, suffix: str, ending: str | None = None) -> Path:
+    """From people.csv.gz, people-households.csv.gz."""
+    stem = path.name[: len(path.name) - len(_ending(path))]
+    return path.with_name(f"{stem}-{suffix}{ending or path.name[len(stem) :]}")
+
+
 def _ending(path: Path) -> str:
     last = path.suffix.lower()
     return Path(path.stem).suffix.lower() + last if last in COMPRESSED else last

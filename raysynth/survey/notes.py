@@ -9,6 +9,7 @@ from raysynth.survey.variable import MIN_HOUSEHOLDS, NUMBER, Variable
 
 ROLES: dict[Kind, str] = {
     "household": "Household key, which gets fresh values",
+    "person_number": "Person numbers, which get fresh values",
     "identifier": "Identifiers, which get fresh values",
     "numeric": "Numeric",
     "date": "Dates",

@@ -17,6 +17,7 @@ Kind = Literal[
     "further_weight",
     "replicate_weight",
     "household",
+    "person_number",
     "identifier",
     "stratum",
     "cluster",
@@ -26,7 +27,7 @@ Precision = Literal["second", "day", "month", "year"]
 
 CODED: tuple[Kind, ...] = ("categorical", "stratum")
 MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")
-RENUMBERED: tuple[Kind, ...] = ("household", "identifier")
+RENUMBERED: tuple[Kind, ...] = ("household", "person_number", "identifier")
 WITHHELD: tuple[Kind, ...] = ("replicate_weight", "cluster", "drop")
 MISSING_TAG = re.compile(r"\.[A-Za-z_]")  # Stata's .a to .z, and SAS's .A to .Z and ._
 
@@ -70,6 +71,8 @@ class Column(Settings):
     date_format: str | None = None
     precision: Precision | None = None
     integer_name: bool = False  # a DataFrame's columns may be numbered
+    file: Literal["persons", "households", "both"] = "persons"  # where households have their own
+    shared: bool = False  # an identifier that a household's members have in common
 
     def header(self, name: str) -> str | int:
         return int(name) if self.integer_name else name
@@ -100,6 +103,10 @@ class Schema(Settings):
     @property
     def weight(self) -> str:
         return self.names("weight")[0]
+
+    @property
+    def has_household_file(self) -> bool:
+        return any(column.file != "persons" for column in self.columns.values())
 
     def restricted_to(self, labels: Mapping[str, Collection[str]]) -> "Schema":
         """The schema that a model may store: it mentions no label but these, by variable."""

@@ -21,6 +21,7 @@ PREAMBLE = """\
 #        "further_weight"    synthesised as a ratio to the sampling weight
 #        "replicate_weight"  serves variances, and is not released
 #        "household"         the household key, in one or more columns; gets fresh values
+#        "person_number"     a member's number in the household; gets fresh values
 #        "identifier"        gets fresh values
 #        "stratum"           serves variances, and is synthesised like codes
 #        "cluster"           serves splitting and variances, and is not released

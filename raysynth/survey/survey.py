@@ -1,7 +1,9 @@
 """A survey: rows, their sampling weights, their households and a schema."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from hashlib import blake2b, sha256
 from os import PathLike
 from typing import Any
 
@@ -14,7 +16,9 @@ from raysynth.survey.declarations import Declarations, SchemaSource
 from raysynth.survey.design import Design, columns_of, group_rows, hold_out, weighted_rows
 from raysynth.survey.dtypes import from_texts
 from raysynth.survey.files import Table, read_table
+from raysynth.survey.household_file import join, key_texts
 from raysynth.survey.inference.whole import infer_schema
+from raysynth.survey.members import household_weights
 from raysynth.survey.notes import summarise
 from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
 from raysynth.survey.separators import plain_numbers
@@ -30,6 +34,7 @@ class Survey:
 
     Columns that are not named here or in `schema` (a Schema, or the path of a schema file) are
     inferred, and `notes` says how. `reading` holds the keys of a schema file's [reading] table.
+    `household_file` has a row for each household, and is joined by the household key.
     """
 
     def __init__(
@@ -43,6 +48,7 @@ class Survey:
         drop: Names | None = (),
         schema: SchemaSource = None,
         reading: Reading | Mapping[str, Any] | None = None,
+        household_file: Table | None = None,
     ) -> None:
         named: dict[Kind, list[str]] = {
             "weight": _names(weight),
@@ -54,9 +60,16 @@ class Survey:
         declared = Declarations.load(schema).with_reading(reading)
         expected = {*declared.columns, *(name for names in named.values() for name in names)}
         table = read_table(frame, declared.reading, expected)
-        declared = declared.applied_to(table.columns, named, lenient=isinstance(schema, Schema))
+        files = [table]
+        if household_file is not None:
+            files.append(read_table(household_file, declared.reading, expected))
+            files[1] = files[1].named_like(table.columns)
+        names = {name: None for file in files for name in file.columns}
+        declared = declared.applied_to(names, named, lenient=isinstance(schema, Schema))
         _check_rows(table, frame)
-        table = plain_numbers(table, declared.kinds, declared.reading.decimal)
+        table, *others = (plain_numbers(f, declared.kinds, declared.reading.decimal) for f in files)
+        for other in others:
+            table = join(table, other, declared.names("household"))
         table, weights = weighted_rows(table, declared.weight)
         self.schema, suggested = infer_schema(table, declared, weights)
         if not self.schema.names(*MODELLED):
@@ -89,6 +102,21 @@ class Survey:
         return {name: one for name, one in self.variables.items() if name not in weights}
 
     @property
+    def household_weights(self) -> np.ndarray:
+        """For each row, the weight of its household."""
+        further = [self.variables[name] for name in self.schema.names("further_weight")]
+        return household_weights(self.weights, self.households, further)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the content, whatever the file's format or the order of its rows."""
+        rows = np.zeros(len(self), dtype=np.uint64)
+        for name, cells in self._table.columns.items():
+            texts = np.array([f"{name}\0{text}" for text in cells.texts.to_pylist()], dtype=object)
+            rows += pd.util.hash_array(texts, categorize=False)[cells.codes]
+        return sha256(np.sort(rows).tobytes()).hexdigest()
+
+    @property
     def frame(self) -> pd.DataFrame:
         """The real rows, tidied, in the types that synthetic rows get. Built anew on each use."""
         known = self._table.columns
@@ -116,6 +144,27 @@ class Survey:
         held = hold_out(self._split_units(), share, np.random.default_rng(seed))
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
+    def drawing_lots(self, key: bytes) -> "Survey":
+        """With a lot for each household, by a keyed hash of its identifier or else of its row."""
+        schema = self.schema
+        names = schema.names("household") or schema.names("identifier") or [*self.variables]
+        keys = key_texts([self._table.columns[name] for name in sorted(names, key=str.casefold)])
+        firsts = np.unique(self.households, return_index=True)[1]
+        hashes = [blake2b(text.encode(), key=key, digest_size=6).digest() for text in keys[firsts]]
+        lots = np.array([int.from_bytes(one) for one in hashes]) / 2**48
+        drawn = copy.copy(self)
+        drawn.design = replace(self.design, lots=lots[self.households])
+        return drawn
+
+    def only(self, names: Collection[str]) -> "Survey":
+        """With these of its variables."""
+        part = copy.copy(self)
+        part.variables = {name: one for name, one in self.variables.items() if name in names}
+        gone = self.variables.keys() - part.variables.keys()
+        columns = {name: one for name, one in self.schema.columns.items() if name not in gone}
+        part.schema = self.schema.model_copy(update={"columns": columns})
+        return part
+
     def _split_units(self) -> np.ndarray:
         if self.design.clusters is None:
             return self.households
@@ -129,14 +178,14 @@ class Survey:
         even = len(sizes) >= MIN_CLUSTERS and sizes.max() < 0.05 * len(self)
         return clusters if nested and even else self.households
 
-    def read_like(self, table: "Table | Survey") -> "Survey":
+    def read_like(self, table: "Table | Survey", household_file: Table | None = None) -> "Survey":
         """Another table under this survey's schema. Without the weight column, rows count alike."""
         if isinstance(table, Survey):
             if table.schema == self.schema:
                 return table
             table = table.frame
         labels = {name: variable.labels for name, variable in self.variables.items()}
-        read = read_under(table, self.schema, labels)
+        read = read_under(table, self.schema, labels, household_file)
         _check_rows(read, table)
         if lacking := [name for name in self.variables if name not in read.columns]:
             raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}")

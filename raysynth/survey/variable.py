@@ -21,12 +21,28 @@ class Variable:
     labels: tuple[str, ...]
     numbers: np.ndarray | None = None
 
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray) -> "Variable":
+        """NaN is a blank."""
+        numbers = np.asarray(numbers, dtype=np.float64)
+        blank = np.isnan(numbers)
+        return cls(
+            np.where(blank, 0, NUMBER).astype(np.int32), (MISSING,) * int(blank.any()), numbers
+        )
+
     def __len__(self) -> int:
         return len(self.codes)
 
     def take(self, rows: np.ndarray) -> "Variable":
         numbers = None if self.numbers is None else self.numbers[rows]
         return Variable(self.codes[rows], self.labels, numbers)
+
+    def answer_ids(self) -> np.ndarray:
+        """Integers that are equal where the answers are."""
+        if self.numbers is None:
+            return self.codes
+        places = np.unique(np.nan_to_num(self.numbers), return_inverse=True)[1]
+        return np.where(self.codes == NUMBER, places + len(self.labels), self.codes)
 
     def codes_in(self, labels: tuple[str, ...], unknown: int) -> np.ndarray:
         """The rows' codes in another list of labels. NUMBER stays NUMBER."""

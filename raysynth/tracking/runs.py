@@ -1,108 +1,100 @@
-"""A parent run for a job, a child for each configuration, and the final model in the registry."""
+"""A parent run for a job, and a child for each configuration.
+
+What is logged goes to the job's journal first, and from there to MLflow.
+"""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, redirect_stderr
-from importlib.metadata import version
-from io import StringIO
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import mlflow
-from filelock import FileLock
-from mlflow import MlflowClient, MlflowException
-from mlflow.entities import Metric, Param
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
-
-from raysynth.errors import InputError
-from raysynth.tracking.store import database_file
+from raysynth.errors import RaysynthError
+from raysynth.tracking.courier import KIND, Courier
 
 Points = Iterable[tuple[int, Mapping[str, float]]]  # a step, and the values at it
 
+PARTING_SECONDS = 10  # for the last messages of a job that failed
 
+
+class _Logged:
+    """What the journal holds already, from this attempt and from earlier ones."""
+
+    def __init__(self, courier: Courier) -> None:
+        self.courier = courier
+        self.running: set[str] = set()
+        self.points: dict[str, set[tuple[str, float, int]]] = defaultdict(set)
+        for record in courier.journal.find(KIND):
+            self._note(record["run"], record["action"], record["value"])
+
+    def add(self, run: str, action: str, value: Any) -> None:
+        self.courier.post(run=run, action=action, value=value, time=int(1000 * time.time()))
+        self._note(run, action, value)
+
+    def _note(self, run: str, action: str, value: Any) -> None:
+        if action == "open":
+            self.running.add(run)
+        elif action == "end":
+            self.running.discard(run)
+        elif action == "points":
+            self.points[run].update(map(tuple, value))
+
+
+@dataclass(frozen=True)
 class Run:
-    def __init__(
-        self, client: MlflowClient, experiment: str, name: str, tags: dict[str, str]
-    ) -> None:
-        self.client, self.experiment = client, experiment
-        self.id: str = client.create_run(experiment, tags=tags, run_name=name).info.run_id
-        self.children: list[Run] = []
-        self.running = True
+    """Known by its path of names, so that a resumed job carries on in the same runs."""
+
+    path: str
+    _logged: _Logged
 
     def child(self, name: str) -> "Run":
-        self.children.append(
-            Run(self.client, self.experiment, name, {"mlflow.parentRunId": self.id})
-        )
-        return self.children[-1]
+        self._logged.add(f"{self.path}/{name}", "open", None)
+        return self.known_child(name)
+
+    def known_child(self, name: str) -> "Run":
+        """One that was opened before, as it is."""
+        return Run(f"{self.path}/{name}", self._logged)
+
+    @property
+    def running(self) -> bool:
+        return self.path in self._logged.running
 
     def log_settings(self, settings: Mapping[str, Any]) -> None:
-        self.client.log_batch(self.id, params=[Param(k, str(v)) for k, v in settings.items()])
+        self._logged.add(self.path, "settings", {k: str(v) for k, v in settings.items()})
 
     def log_points(self, points: Points) -> None:
-        now = int(1000 * time.time())
-        metrics = [Metric(k, v, now, step) for step, values in points for k, v in values.items()]
-        if metrics:
-            self.client.log_batch(self.id, metrics=metrics)
+        """Those that a restarted fit gives again are left out."""
+        given = [(k, float(v), int(step)) for step, values in points for k, v in values.items()]
+        if new := [point for point in given if point not in self._logged.points[self.path]]:
+            self._logged.add(self.path, "points", new)
 
     def log_file(self, path: Path) -> None:
-        self.client.log_artifact(self.id, str(path))
+        self._logged.add(self.path, "file", str(path.resolve()))
 
     def tag(self, key: str, value: str) -> None:
-        self.client.set_tag(self.id, key, value)
+        self._logged.add(self.path, "tag", [key, value])
 
     def end(self, status: str) -> None:
         """FINISHED, FAILED or KILLED. Children that still run are killed."""
-        for child in self.children:
-            child.end("KILLED")
-        if self.running:
-            self.client.set_terminated(self.id, status)
-            self.running = False
-
-    def register(self, folder: Path, name: str) -> str:
-        """Log a model folder as a pyfunc. Returns the address of its new version."""
-        request = Schema([ColSpec("long", "rows"), ColSpec("long", "seed", required=False)])
-        mlflow.set_tracking_uri(self.client.tracking_uri)
-        mlflow.set_experiment(experiment_id=self.experiment)
-        # MLflow announces each step on stderr, whatever its logging level.
-        with redirect_stderr(StringIO()), mlflow.start_run(self.id):
-            logged = mlflow.pyfunc.log_model(
-                name="model",
-                python_model=str(Path(__file__).with_name("model_code.py")),
-                artifacts={"model": str(folder)},
-                signature=ModelSignature(request),
-                pip_requirements=[f"raysynth=={version('raysynth')}"],
-                registered_model_name=name,
-            )
-        return f"models:/{name}/{logged.registered_model_version}"
+        for path in sorted(self._logged.running, reverse=True):
+            if f"{path}/".startswith(f"{self.path}/"):
+                self._logged.add(path, "end", status if path == self.path else "KILLED")
 
 
 @contextmanager
-def parent_run(uri: str, experiment: str, name: str) -> Iterator[Run]:
+def parent_run(courier: Courier, name: str) -> Iterator[Run]:
     """The run ends with the block, whatever happens in it."""
-    run = Run(*_open(uri, experiment), name, {"raysynth.version": version("raysynth")})
+    logged = _Logged(courier)
+    logged.add(name, "open", None)
+    run = Run(name, logged)
     try:
         yield run
     except BaseException as error:
-        run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+        with suppress(RaysynthError, OSError):
+            run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+            courier.flush(PARTING_SECONDS)
         raise
     run.end("FINISHED")
-
-
-def _open(uri: str, experiment: str) -> tuple[MlflowClient, str]:
-    database, artifacts = database_file(uri), None
-    if database:
-        database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        database.touch(mode=0o600)
-        (database.parent / "artifacts").mkdir(mode=0o700, exist_ok=True)
-        artifacts = (database.parent / "artifacts").as_uri()
-    # Two processes that both find the database new would both create its tables.
-    with FileLock(f"{database}.lock") if database else nullcontext():
-        try:
-            client = MlflowClient(uri)
-            if found := client.get_experiment_by_name(experiment):
-                return client, found.experiment_id
-            return client, client.create_experiment(experiment, artifacts)
-        except MlflowException as error:
-            # The address may hold a password, and MLflow's message repeats it.
-            raise InputError(f"the tracking store cannot be used ({error.error_code})") from None
+    courier.flush()

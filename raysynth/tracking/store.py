@@ -4,10 +4,16 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+from unittest.mock import patch
 
 from raysynth.errors import InputError
+
+if TYPE_CHECKING:
+    from raysynth.tracking.registry import Registry
 
 LOCAL_STORE = Path("raysynth-tracking") / "mlflow.db"
 SQLITE = "sqlite:///"
@@ -23,7 +29,8 @@ SWITCHES = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",  # the default waits minutes for a dead server
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # a repeated request might make a second run
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 
 
@@ -33,6 +40,16 @@ def tracking_uri(named: str | None) -> str:
 
 def database_file(uri: str) -> Path | None:
     return Path(uri.removeprefix(SQLITE)).resolve() if uri.startswith(SQLITE) else None
+
+
+@contextmanager
+def open_registry(named: str | None, job: str, create: bool = True) -> Iterator["Registry"]:
+    """A job's experiment and registered model both have its name."""
+    with patch.dict(os.environ, SWITCHES):
+        from raysynth.tracking.connection import connect
+        from raysynth.tracking.registry import Registry
+
+        yield Registry(connect(tracking_uri(named), job, create), job)
 
 
 def serve_ui(uri: str, port: int, say: Callable[[str], None]) -> int:

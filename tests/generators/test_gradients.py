@@ -33,7 +33,7 @@ def learner(labour_survey):
         chosen = kind.Settings.parse(
             {"batch_size": BATCH, "precision": "float32", "device": "cpu"} | settings
         )
-        table, logic = learn(labour_survey, chosen, kind.sequential, rng())
+        table, logic, _ = learn(labour_survey, chosen, kind.sequential, rng())
         return kind(chosen, table.encoders).learner(table, logic, team or Team(), rng())
 
     return make

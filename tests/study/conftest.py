@@ -2,20 +2,23 @@
 
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from shutil import copyfile
 from types import SimpleNamespace
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 import pytest
 
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+from raysynth.journal import Journal
+from raysynth.tracking.store import SWITCHES
+
+os.environ.update(SWITCHES)
 
 
 def watch(process, temporary, traces, seen):
@@ -36,14 +39,16 @@ def watch(process, temporary, traces, seen):
 
 @pytest.fixture(scope="session")
 def command(planted):
-    def run(folder, *arguments, interrupt_at=None):
+    def run(folder, *arguments, plot=None, prefix=()):
+        """`plot` takes the process, and yields conditions: it goes on as each comes true."""
         seen = SimpleNamespace(
             processes=set(), titles=set(), listeners=set(), modes=set(), files={}, leaks=set()
         )
-        (folder / "home").mkdir(exist_ok=True)
+        temporary = folder / "temporary"
+        for made in (folder / "home", temporary):
+            made.mkdir(exist_ok=True)
         with (
             socket.create_server(("127.0.0.1", 0)) as proxy,
-            tempfile.TemporaryDirectory() as temporary,
             (folder / "said.txt").open("w") as said,
         ):
             # Whatever would go to an outside address comes to this socket.
@@ -54,33 +59,34 @@ def command(planted):
             environment |= {
                 "no_proxy": "127.0.0.1,localhost",
                 "HOME": str(folder / "home"),
-                "TMPDIR": temporary,
+                "TMPDIR": str(temporary),
             }
             process = psutil.Popen(
-                [sys.executable, "-m", "raysynth", *arguments],
+                [*prefix, sys.executable, "-m", "raysynth", *arguments],
                 cwd=folder,
                 env=environment,
                 stdout=said,
                 stderr=subprocess.STDOUT,
             )
-            deadline = time.monotonic() + 600
+            deadline, steps = time.monotonic() + 600, plot(process) if plot else iter(())
+            awaited = next(steps, None)
             while process.poll() is None and time.monotonic() < deadline:
-                working = [*Path(temporary).glob("r*"), *folder.glob("*/.raysynth-*")]
+                working = [*temporary.glob("r*"), *folder.glob("*/.raysynth*")]
                 with suppress(psutil.NoSuchProcess):
                     watch(process, working, planted.traces, seen)
-                if interrupt_at and any(title.startswith(interrupt_at) for title in seen.titles):
-                    process.send_signal(signal.SIGINT)
-                    interrupt_at = None
                 for _ in range(20):
                     time.sleep(0.1)
+                    if awaited and awaited():
+                        seen.processes.update(process.children(recursive=True))
+                        awaited = next(steps, None)
                     for child in seen.processes:
                         with suppress(psutil.Error):
                             seen.titles.update(child.cmdline()[:1])
-            seen.status = process.poll()
+            seen.status, seen.plot_ended = process.poll(), awaited is None
             seen.survivors = psutil.wait_procs(seen.processes, 10)[1]
             for survivor in seen.survivors:
                 survivor.kill()
-            seen.left = [path.name for path in Path(temporary).iterdir()]
+            seen.left = [path.name for path in temporary.iterdir()]
             proxy.setblocking(False)
             seen.requests = []
             with suppress(BlockingIOError):
@@ -93,10 +99,78 @@ def command(planted):
 
 @pytest.fixture(scope="session")
 def tracked():
-    def runs(folder):
+    def runs(store):
+        """Of a server's address, or of the folder in which a job ran."""
         import mlflow
 
-        mlflow.set_tracking_uri(f"sqlite:///{folder}/raysynth-tracking/mlflow.db")
+        local = f"sqlite:///{store}/raysynth-tracking/mlflow.db"
+        mlflow.set_tracking_uri(local if isinstance(store, Path) else store)
         return mlflow.search_runs(search_all_experiments=True).set_index("tags.mlflow.runName")
 
     return runs
+
+
+@pytest.fixture(scope="session")
+def journal(tmp_path_factory):
+    """Finds records in a copy of an unfinished job's journal."""
+    copy = tmp_path_factory.mktemp("journal") / "copy"
+
+    def find(out, kind, **fields):
+        with suppress(FileNotFoundError):
+            return Journal(copyfile(out / ".raysynth/journal.jsonl", copy)).find(kind, **fields)
+        return []
+
+    return find
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def kill_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        family = [process, *process.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()
+
+
+class Server:
+    """A real MLflow server, which can be killed and started again."""
+
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.uri = f"http://127.0.0.1:{self.port}"
+        self.start()
+
+    def start(self):
+        options = f"--host=127.0.0.1 --port={self.port} --workers=1 --artifacts-destination=files"
+        self.process = psutil.Popen(
+            [sys.executable, "-m", "mlflow", "server", *options.split()],
+            cwd=self.folder,
+            env=os.environ | {"MLFLOW_BACKEND_STORE_URI": "sqlite:///server.db"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def answers(self):
+        with suppress(OSError), build_opener(ProxyHandler({})).open(f"{self.uri}/health", None, 5):
+            return True
+        return False
+
+    def wait(self):
+        while not self.answers():
+            assert self.process.poll() is None
+            time.sleep(0.3)
+
+    def stop(self):
+        kill_tree(self.process)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    running = Server(tmp_path_factory.mktemp("server"))
+    yield running
+    running.stop()

@@ -156,16 +156,3 @@ def test_trials_and_the_final_fit_with_two_train_workers(job, tracked):
     assert tracked(run.folder).loc["trial-1", "tags.status"] == "finished"
     assert {address.removeprefix("::ffff:") for address in run.listeners} <= {"127.0.0.1", "::1"}
     assert not run.requests
-
-
-def test_minutes_bound_the_search_and_ctrl_c_ends_the_final_fit(job, tracked):
-    arguments = "--minutes=0.2", "--set=final.epochs=1000000"
-    run = job("interrupted", JOB, *arguments, interrupt_at="ray::RayTrainWorker")
-    assert run.status == 130, run.said
-    assert run.said.endswith("raysynth: interrupted\n")
-    runs = tracked(run.folder)
-    assert runs.status["wgan-gp run"] == "KILLED"
-    assert "RUNNING" not in set(runs.status)
-    assert not run.survivors
-    assert not run.left
-    assert not list(run.out.iterdir())

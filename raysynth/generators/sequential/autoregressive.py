@@ -8,11 +8,13 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import Table
-from raysynth.generators.base import Arrays, Generator, Range, SearchSpace, Team
+from raysynth.generators.base import Arrays, Generator, Learner, Range, SearchSpace, Team
 from raysynth.generators.neural.hardware import pick_device, pick_dtype
 from raysynth.generators.neural.parameters import Parameters, initial_layer
 from raysynth.generators.sequential.examples import Examples, SequentialSettings
+from raysynth.generators.sequential.inheritance import inherited
 from raysynth.generators.sequential.network import Layout, MaskedNetwork, NetworkDraft
 from raysynth.rules.logic import Logic
 
@@ -46,23 +48,28 @@ class NetworkLearner:
         self.device = pick_device(settings.device)
         self.dtype = pick_dtype(settings.precision, self.device)
         self.network = MaskedNetwork(layout, self.device, self.dtype)
-        self.degrees = self._degrees()
-        masks = layout.masks(self.degrees)
+        masks = layout.masks(degrees := self._degrees())
         initial = {name: np.zeros(mask.shape, dtype=np.float32) for name, mask in masks.items()}
         for name in ("first", "second"):
             outputs, inputs = masks[name].shape
-            matrix, initial[f"{name}_bias"] = initial_layer(inputs, outputs, rng)
-            initial[name] = matrix * masks[name]
-        initial["state_bias"] = np.log(layout.shares)
-        self.parameters = Parameters(initial, self.device, self.dtype)
-        self.masks = {name: self._tensor(mask) for name, mask in masks.items()}
-        self.average, self.best = self.parameters.flat.clone(), self.parameters.flat.clone()
+            initial[name], initial[f"{name}_bias"] = initial_layer(inputs, outputs, rng)
+        self.begin(initial | {"state_bias": np.log(layout.shares), "degrees": degrees})
         self.record = torch.tensor([np.inf, 0], dtype=torch.float64)  # best loss, epochs since
         self.places = (examples.states + layout.softmaxes.starts[:, None]).T.astype(np.int32)
         self.barred = self._pack_barred()
         scarcity = (USUAL_ROWS / max(len(self.places), USUAL_ROWS / 5)) ** 0.4
         self.keep = 1 / (1 + scarcity * settings.dropout / (1 - settings.dropout))
         self.decay = scarcity * settings.decay
+
+    def begin(self, arrays: Arrays) -> None:
+        self.degrees = arrays["degrees"]
+        masks = self.layout.masks(self.degrees)
+        initial = {
+            name: one * masks.get(name, 1) for name, one in arrays.items() if name != "degrees"
+        }
+        self.parameters = Parameters(initial, self.device, self.dtype)
+        self.masks = {name: self._tensor(mask) for name, mask in masks.items()}
+        self.average, self.best = self.parameters.flat.clone(), self.parameters.flat.clone()
 
     def epoch(self, index: int, rng: np.random.Generator) -> dict[str, float]:
         rows = rng.permutation(np.flatnonzero(~self.examples.held))
@@ -183,6 +190,12 @@ class Autoregressive(Generator):
     ) -> NetworkLearner:
         examples = Examples(table, logic, self.settings.held_share, rng)
         return NetworkLearner(self.settings, self.layout, examples, team, rng)
+
+    def inherit(self, learner: Learner, encoders: list[Encoder], arrays: Arrays) -> None:
+        assert isinstance(learner, NetworkLearner)
+        if len(arrays["degrees"]) == self.settings.width:
+            fresh = learner.parameters.arrays(learner.parameters.flat)
+            learner.begin(inherited(fresh, self.encoders, arrays, encoders))
 
     def draft(self, arrays: Arrays, rows: int, rng: np.random.Generator) -> NetworkDraft:
         return NetworkDraft(self.layout, arrays, rows, self.settings)

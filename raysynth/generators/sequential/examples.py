@@ -22,7 +22,8 @@ class Examples:
         self.starts = logic.starts
         self.features = [state_features(encoder) for encoder in table.encoders]
         share = min(share, MOST_HELD_ROWS / len(table.weights))
-        self.held = hold_out(table.households, max(share, 1 / (table.households.max() + 1)), rng)
+        share = max(share, 1 / (table.households.max() + 1))
+        self.held = hold_out(table.households, share, rng, table.lots)
         # The weight class carries most of a weight; the loss carries what is left of it.
         classes = table.states[0]
         class_means = np.bincount(classes, table.weights) / np.bincount(classes)

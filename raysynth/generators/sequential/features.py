@@ -1,10 +1,14 @@
 """What models see of a state. Neighbouring bins share features, so that they share evidence."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.special import ndtri
 
 from raysynth.encoding.encoder import Encoder
+
+Columns = Sequence[np.ndarray] | np.ndarray  # the states of each earlier variable
 
 SPIKE_SHARE = 0.04
 BINS_PER_KNOT = 5

@@ -1,6 +1,6 @@
 """One variable's trees, as plain arrays. A leaf holds smoothed odds of states, and no rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch.nn.functional import embedding_bag
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators.sequential.examples import Examples
-from raysynth.generators.sequential.features import spikes
+from raysynth.generators.sequential.features import Columns, spikes
 from raysynth.generators.sequential.growing import TreeSettings, grow
 from raysynth.generators.sequential.tree_inputs import (
     linear_forecast,
@@ -22,8 +22,6 @@ from raysynth.survey.variable import count_households
 
 BLURS = (0.5, 1.0, 2.5)  # in bins
 PRIORS = (0.5, 3.0, 15.0, 80.0, 400.0)  # how many rows a node's parent counts for
-
-Columns = Sequence[np.ndarray] | np.ndarray  # the states of each earlier variable
 
 
 class Forest(NamedTuple):

@@ -51,7 +51,9 @@ class _Stored:
         values, codes = typed_values(series, column)
         values = [float(value) if isinstance(value, bool) else value for value in values]
         types = {type(value) for value in values if value is not None and not is_tag(value)}
-        blank_text = not types and column.dtype == "str" and column.kind == "categorical"
+        blank_text = (
+            not types and column.dtype in ("str", "object") and column.kind == "categorical"
+        )
         if str in types or blank_text:
             return cls(column, ["" if v is None else spell_value(v) for v in values], codes, str)
         kind = types.pop() if types else float

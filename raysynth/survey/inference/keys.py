@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import Profile, Verdict
+from raysynth.survey.variable import count_households
 
 ENOUGH = 20  # distinct values, under which only a name can mark an identifier
 BEYOND_AGES = 150  # a run of fewer integers may be ages or years
@@ -136,6 +137,26 @@ def find_household(keys: Iterable[Key]) -> tuple[dict[str, Verdict], list[str]]:
     }
     verdicts[chosen] = "household", f"small groups; {', '.join(signs[chosen][1])}"
     return verdicts, []
+
+
+def is_person_number(profile: Profile, households: np.ndarray) -> bool:
+    """Members never share one, and most run from 1 to the household's size, as roles do not."""
+    cells, sizes = profile.cells, np.bincount(households)
+    if profile.distinct > 2 * LARGEST_HOUSEHOLD or profile.known.value_labels or cells.words.any():
+        return False
+    larger = sizes[households] > 2
+    if (sizes > 2).sum() < ENOUGH or np.mean(cells.numbers[cells.codes] <= sizes[households]) < 0.8:
+        return False
+    codes = cells.codes[larger].astype(np.int64)
+    distinct = count_households(codes, households[larger], len(cells.texts)).sum()
+    return bool(distinct >= 0.97 * larger.sum())
+
+
+def is_shared(profile: Profile, households: np.ndarray) -> bool:
+    codes = profile.cells.codes.astype(np.int64)
+    return bool(
+        count_households(codes, households, len(profile.cells.texts)).sum() == households.max() + 1
+    )
 
 
 def judge_key(key: Key) -> Verdict | None:

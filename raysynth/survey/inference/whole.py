@@ -10,7 +10,7 @@ from raysynth.survey.dates import proven_order
 from raysynth.survey.declarations import Declarations
 from raysynth.survey.design import group_rows
 from raysynth.survey.inference.details import describe
-from raysynth.survey.inference.keys import Key, find_household
+from raysynth.survey.inference.keys import Key, find_household, is_person_number, is_shared
 from raysynth.survey.inference.kinds import judge, plain_verdict
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.weights import find_weights
@@ -45,6 +45,9 @@ def infer_schema(
         verdicts |= keys
     key_columns = [table.columns[n] for n, (kind, _) in verdicts.items() if kind == "household"]
     households = group_rows(key_columns) if key_columns else None
+    if households is not None:
+        numbered = (one.name for one in open_columns() if is_person_number(one, households))
+        verdicts |= dict.fromkeys(numbered, ("person_number", "counts each household's members"))
     verdicts |= {one.name: judge(one, weights, households) for one in open_columns()}
 
     dated = (table.columns[name] for name, (kind, _) in verdicts.items() if kind == "date")
@@ -52,9 +55,9 @@ def infer_schema(
     columns = {}
     for name, profile in profiles.items():
         kind, reason = verdicts[name]
-        settled = replace(
-            profile, known=profile.known.model_copy(update={"kind": kind, "reason": reason})
-        )
+        shared = kind == "identifier" and households is not None and is_shared(profile, households)
+        decided = {"kind": kind, "reason": reason, "shared": shared}
+        settled = replace(profile, known=profile.known.model_copy(update=decided))
         columns[name] = describe(settled, stated[name], households, order)
     return Schema(columns=columns, rules=declared.rules, reading=declared.reading), suggested
 

@@ -1,0 +1,32 @@
+"""`raysynth retrain`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from raysynth.cli.arguments import BAD_INPUT, MISSED_THRESHOLD, say
+from raysynth.cli.jobs import add_job_arguments, addresses_from, job_from
+from raysynth.errors import InputError
+
+STATUSES = {"refused": BAD_INPUT, "missed a threshold": MISSED_THRESHOLD}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="JOB.toml", help="its data.path holds the waves")
+    parser.add_argument("--out", type=Path, help="default: JOB-waves, beside the job file")
+    add_job_arguments(parser)
+
+
+def run(arguments: Namespace) -> int:
+    file = arguments.data
+    if file.suffix.lower() != ".toml":
+        raise InputError(f"{file} is no job file; retrain takes one that ends in .toml")
+    from raysynth.study.job import title_from
+    from raysynth.study.retrain import retrain
+
+    job = job_from(arguments)
+    job = job.model_copy(update={"name": job.name or title_from(file)})
+    out, statuses = arguments.out or file.with_name(f"{file.stem}-waves"), []
+    for outcome in retrain(job, out, addresses_from(arguments), say):
+        print(f"{outcome.wave}: {outcome.status}", *outcome.lines, sep="\n  ", flush=True)
+        statuses.append(STATUSES.get(outcome.status))
+    return min(filter(None, statuses), default=0)

@@ -1,0 +1,31 @@
+"""A map over the cluster's CPUs, for the blocks of a large sample."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import ray
+
+from raysynth.errors import RaysynthError
+
+MOST_AT_ONCE = 64  # results wait in memory for their turn
+
+
+def spread(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Results in order. Ray repeats a task whose worker or node died."""
+    stored, task = ray.put(call), ray.remote(num_cpus=1)(_apply)
+    window = min(2 * int(ray.cluster_resources().get("CPU", 1)), MOST_AT_ONCE)
+    waiting: deque[ray.ObjectRef] = deque()
+    try:
+        for item in items:
+            waiting.append(task.remote(stored, item))
+            if len(waiting) >= window:
+                yield ray.get(waiting.popleft())
+        while waiting:
+            yield ray.get(waiting.popleft())
+    except RaysynthError as error:
+        raise getattr(error, "cause", error) from None  # Ray wraps it in a traceback
+
+
+def _apply(call: Callable[[Any], Any], item: Any) -> Any:
+    return call(item)

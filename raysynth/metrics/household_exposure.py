@@ -1,0 +1,83 @@
+"""Synthetic households that repeat a real one, or lie nearer to seen than to unseen ones."""
+
+import numpy as np
+import pandas as pd
+
+from raysynth.metrics.base import Case, Measure, Metric, Result
+from raysynth.metrics.copies import matches
+from raysynth.metrics.homes import Homes
+from raysynth.metrics.points import Points, distance_blocks
+
+COMPARED_SIZES = (2, 3, 4)  # the last takes in all larger households, by their first members
+MOST_SYNTHETIC, MOST_REAL = 700, 2_500  # households of each size
+
+
+def _records(homes: Homes) -> np.ndarray:
+    """Of the households of two or more, whatever the order of their members."""
+    return np.add.reduceat(pd.util.hash_array(homes.rows.records()), homes.heads)[homes.sizes > 1]
+
+
+def _of_size(homes: Homes, size: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.permutation(np.flatnonzero(np.minimum(homes.sizes, COMPARED_SIZES[-1]) == size))
+
+
+def _nearer(train: Homes, holdout: Homes, other: Homes, rng: np.random.Generator) -> float | None:
+    nearer = weight = 0.0
+    for size in COMPARED_SIZES:
+        seen, unseen, every = (_of_size(one, size, rng) for one in (train, holdout, other))
+        count, own = min(len(seen), len(unseen), MOST_REAL), every[:MOST_SYNTHETIC]
+        if not (count and len(own)):
+            continue
+        distances = np.zeros((len(own), 2 * count))
+        for member in range(size):
+            real = train.rows.take(train.heads[seen[:count]] + member).joined(
+                holdout.rows.take(holdout.heads[unseen[:count]] + member)
+            )
+            ours = other.rows.take(other.heads[own] + member)
+            for rows, block in distance_blocks(Points.ranked(ours), Points.ranked(real)):
+                distances[rows] += block
+        to_seen, to_unseen = distances.reshape(len(own), 2, count).min(axis=2).T
+        share, weights = other.weights[every].sum(), other.weights[own]
+        nearer += share * np.average((np.sign(to_unseen - to_seen) + 1) / 2, weights=weights)
+        weight += share
+    return nearer / weight if weight else None
+
+
+def _compute(case: Case) -> Result:
+    real, synthetic = (Homes.of(rows, case.reference) for rows in (case.real, case.synthetic))
+    records = _records(real)
+    found = matches(records, np.arange(len(records)), _records(synthetic))
+    controls, hits = np.split(found, [len(records)])
+    result = Result(
+        {"household_copy_share": hits.mean()},
+        yardsticks={"household_copy_share": controls.mean()},
+        reason="needs a holdout of real households that the generator never saw",
+    )
+    if (unseen := case.reference.holdout_rows) is not None:
+        holdout = Homes.of(unseen, case.reference)
+        if (nearer := _nearer(real, holdout, synthetic, case.rng)) is not None:
+            result.values["household_nearer_share"] = nearer
+            halves = [Homes.of(half, case.reference) for half in case.real.halves(case.rng)]
+            strangers = _nearer(halves[0], holdout, halves[1], case.rng)
+            result.yardsticks["household_nearer_share"] = np.nan if strangers is None else strangers
+    return result
+
+
+METRIC = Metric(
+    "Closest households",
+    "households",
+    "Of households of two or more. A copy has a training household's members, in any order; its "
+    "yardstick is how often a real household has a twin. The distance between two households of "
+    f"a size adds up those between their first {COMPARED_SIZES[-1]} members. Each synthetic one "
+    "is set against equally many training and holdout households; the yardstick does the same "
+    "with training households that are set aside.",
+    _compute,
+    {
+        "household_copy_share": Measure("Households equal to a real one", None, percent=True),
+        "household_nearer_share": Measure(
+            "Households nearer to training than to holdout ones", 0.5, percent=True
+        ),
+    },
+    against="own",
+    counts_rows=True,
+)

@@ -1,0 +1,116 @@
+"""Synthetic rows to their files: one of persons and, if wanted, one of households."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+
+from raysynth.atomic import check_free, staged
+from raysynth.errors import InputError
+from raysynth.release.model import Model
+from raysynth.rules.households.plan import Stage
+from raysynth.survey.files import check_output, sibling, write_table
+from raysynth.survey.household_file import SUFFIX
+from raysynth.survey.schema import Column
+
+ZONE = "zone"
+MISSES = "misses"
+
+
+def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The households and the persons. A survey that came in two files gets its own two back."""
+    schema, plan = model.schema, model.logic.plan
+    headers = {column.header(name): name for name, column in schema.columns.items()}
+    key = [header for header, name in headers.items() if name in schema.names("household")]
+    if plan is None or not set(key) <= set(frame):
+        raise InputError("these rows are persons alone, so they have no household file")
+    shared = set(plan.names(Stage.HOUSEHOLD, Stage.CLOSING))
+
+    def file_of(header: str | int) -> str:
+        if header not in headers:
+            return "households"  # the zone
+        name, column = headers[header], schema.columns[headers[header]]
+        if schema.has_household_file:
+            return column.file
+        if column.kind == "household" or (name == schema.weight and plan.one_weight):
+            return "both"
+        return "households" if name in shared or column.shared else "persons"
+
+    of_households = [header for header in frame if file_of(header) != "persons"]
+    of_persons = [header for header in frame if file_of(header) != "households"]
+    households = frame.loc[~frame.duplicated(key), of_households].reset_index(drop=True)
+    return households, frame[of_persons]
+
+
+@dataclass(frozen=True)
+class Files:
+    model: Model
+    persons: Path
+    households: Path | None
+    misses: Path | None  # of known totals
+
+    @classmethod
+    def of(
+        cls, model: Model, path: Path, households: str | PathLike[str] | None, totals: bool
+    ) -> "Files":
+        if households is not None and model.logic.plan is None:
+            raise InputError("the model draws persons alone, so there is no household file")
+        if households is None and model.logic.plan and model.schema.has_household_file:
+            households = sibling(path, SUFFIX)
+        misses = sibling(path, MISSES, ".csv") if totals else None
+        return cls(model, path, None if households is None else Path(households), misses)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.persons, self.households, self.misses) if path]
+
+    def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
+        taken = [Path(one).resolve() for one in inputs if isinstance(one, str | PathLike)]
+        for path in self.paths:
+            check_free(path, overwrite)
+            check_output(path)
+            if path.resolve() in taken:
+                raise InputError(f"{path} is also an input or another output; choose another path")
+            taken.append(path.resolve())
+
+    def write(
+        self,
+        parts: Iterable[pd.DataFrame],
+        misses: Callable[[], pd.DataFrame | None],
+        overwrite: bool,
+    ) -> list[Path]:
+        """No file appears before all are whole. `misses` is asked after the last part."""
+        columns = {ZONE: Column(kind="categorical"), **self.model.schema.columns}
+        schema = self.model.schema.model_copy(update={"columns": columns})
+        with ExitStack() as stack:
+            drafts = {path: stack.enter_context(staged(path, overwrite)) for path in self.paths}
+            if self.households is None:
+                write_table(parts, drafts[self.persons], schema)
+            else:
+                folder = drafts[self.persons].parent
+                spool = stack.enter_context(tempfile.TemporaryFile(dir=folder))
+                write_table(self._spooling(parts, spool), drafts[self.persons], schema)
+                write_table(_spooled(spool), drafts[self.households], schema)
+            if self.misses and (missed := misses()) is not None:
+                write_table([missed], drafts[self.misses], schema)
+        return self.paths
+
+    def _spooling(self, parts: Iterable[pd.DataFrame], spool: IO[bytes]) -> Iterator[pd.DataFrame]:
+        """The persons of each part. Its households wait on disk for their turn."""
+        for part in parts:
+            households, persons = split(part, self.model)
+            pickle.dump(households, spool)
+            yield persons
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[pd.DataFrame]:
+    end = spool.tell()
+    spool.seek(0)
+    while spool.tell() < end:
+        yield pickle.load(spool)

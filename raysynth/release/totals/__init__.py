@@ -1,0 +1,1 @@
+"""Whole populations that meet known totals, zone by zone."""

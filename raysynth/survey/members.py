@@ -1,0 +1,55 @@
+"""Rows as members of households. `sizes` describes rows that lie household by household."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from raysynth.survey.variable import Variable
+
+SAME_WEIGHT = 2e-3  # relatively; a further weight is known to four digits
+STRAYS = 0.02  # of the households may break a pattern that still counts
+
+
+def first_rows(sizes: np.ndarray) -> np.ndarray:
+    return np.cumsum(sizes) - sizes
+
+
+def owners(sizes: np.ndarray) -> np.ndarray:
+    """Each row's household."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def positions(sizes: np.ndarray) -> np.ndarray:
+    """Each row's place in its household, from 1."""
+    return np.arange(1, sizes.sum() + 1) - np.repeat(first_rows(sizes), sizes)
+
+
+def member_rows(sizes: np.ndarray, households: np.ndarray) -> np.ndarray:
+    """The rows of these households, in their order."""
+    chosen = sizes[households]
+    return np.repeat(first_rows(sizes)[households], chosen) + positions(chosen) - 1
+
+
+def weight_is_shared(weights: np.ndarray, households: np.ndarray) -> bool:
+    """Whether members have one weight."""
+    means = _means(weights, households)
+    differing = np.bincount(households, np.abs(weights - means) > SAME_WEIGHT * means) > 0
+    return bool(differing.sum() <= STRAYS * (np.bincount(households) > 1).sum())
+
+
+def household_weights(
+    weights: np.ndarray, households: np.ndarray, further: Iterable[Variable]
+) -> np.ndarray:
+    """For each row, the weight of its household.
+
+    Where members differ in weight, it is a further weight that they share, or else their mean.
+    """
+    for ratios in further if not weight_is_shared(weights, households) else ():
+        own = np.nan_to_num(np.asarray(ratios.numbers)) * weights
+        if (own > 0).all() and weight_is_shared(own, households):
+            return _means(own, households)
+    return _means(weights, households)
+
+
+def _means(values: np.ndarray, households: np.ndarray) -> np.ndarray:
+    return (np.bincount(households, values) / np.bincount(households))[households]

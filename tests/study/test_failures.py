@@ -1,0 +1,196 @@
+"""Real kills, a real outage and a real full disk."""
+
+import shutil
+import signal
+import subprocess
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pytest
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+import raysynth as rs
+from raysynth.cli.main import main
+
+TRIALS, FINAL_EPOCHS = 4, 240
+JOB = f"""
+model = "wgan-gp"
+[data]
+path = "survey.csv"
+weight = "weight"
+household = "household"
+[settings]
+epochs = 48
+generator_width = 32
+critic_width = 32
+[final]
+epochs = {FINAL_EPOCHS}
+[search]
+trials = {TRIALS}
+scheduler = "none"
+objective = "wasserstein"
+[cluster]
+cpus = 1
+"""
+PARENT, COMMAND = "wgan-gp run", ("run", "job.toml", "--out=out")
+
+
+@pytest.fixture
+def folder(planted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    planted.frame.to_csv("survey.csv", index=False)
+    Path("job.toml").write_text(JOB)
+    return tmp_path
+
+
+def kill(process, title):
+    workers = []
+    for child in process.children(recursive=True):
+        with suppress(psutil.Error):
+            workers += [child] * "".join(child.cmdline()[:1]).startswith(title)
+    for worker in workers:
+        worker.kill()
+    assert workers
+
+
+def epochs_done(checkpoint):
+    with suppress(OSError, SafetensorError):
+        return int(load_file(checkpoint)["epochs_done"])
+    return 0
+
+
+def assert_whole(out, runs):
+    """Each run is there once and has ended, and the model is that of a fit that nothing stopped."""
+    import mlflow
+
+    assert sorted(runs.index) == [*(f"trial-{n + 1}" for n in range(TRIALS)), PARENT]
+    assert set(runs.status) == {"FINISHED"}
+    client = mlflow.MlflowClient()
+    for name, run in runs.run_id.items():
+        steps = [point.step for point in client.get_metric_history(run, "critic_loss")]
+        assert sorted(steps) == list(range(1, 1 + (FINAL_EPOCHS if name == PARENT else 48)))
+    assert len(client.search_model_versions()) == 1
+
+    job = tomllib.loads((out / "job.toml").read_text())
+    fitted, _ = rs.read_survey("survey.csv", "weight", "household").split(0.2, job["seed"])
+    whole = rs.Synthesizer("wgan-gp", seed=job["seed"], **job["settings"]).fit(fitted)
+    np.testing.assert_equal(rs.load(out / "model").model.arrays, whole.model.arrays)
+    assert not (out / ".raysynth").exists()
+
+
+def test_a_run_outlives_its_workers_and_its_tracking_server(
+    folder, command, journal, server, tracked, capsys
+):
+    out = folder / "out"
+
+    def plot(process):
+        yield lambda: journal(out, "tracked", action="points")
+        kill(process, "ray::ImplicitFunc")
+        assert main(list(COMMAND)) == 2
+        yield lambda: journal(out, "trial")
+        kill(process, "ray::Scorer")
+        server.stop()
+        yield lambda: journal(out, "searched")
+        server.start()
+        yield lambda: journal(out, "tracked", action="points", run=PARENT)
+        kill(process, "ray::RayTrainWorker")
+
+    server.wait()
+    run = command(folder, *COMMAND, f"--tracking-uri={server.uri}", plot=plot)
+    assert (run.status, run.plot_ended) == (0, True), run.said
+    assert "another run is working in out" in capsys.readouterr().err
+    assert_whole(out, tracked(server.uri))
+
+
+def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
+    folder, command, journal, tracked, capsys
+):
+    out = folder / "out"
+
+    def killed(process):
+        yield lambda: len(journal(out, "trial")) >= 2
+        process.kill()
+
+    def interrupted(process):
+        yield lambda: len(journal(out, "tracked", action="points", run=PARENT)) >= 3
+        process.send_signal(signal.SIGINT)
+
+    first = command(folder, *COMMAND, plot=killed)
+    assert first.status == -signal.SIGKILL, first.said
+    assert not first.survivors
+    assert main([*COMMAND, "--set=epochs=9"]) == 2
+    assert "unfinished run of another job" in capsys.readouterr().err
+
+    second = command(folder, *COMMAND, plot=interrupted)
+    assert second.status == 130, second.said
+    assert second.said.endswith("raysynth: interrupted\n")
+    assert tracked(folder).status[PARENT] == "KILLED"
+    assert not second.survivors
+    assert not second.left  # not even what the killed attempt left
+    assert len(journal(out, "trial")) == TRIALS
+    for number in (1, 2):
+        assert len(journal(out, "tracked", action="open", run=f"{PARENT}/trial-{number}")) == 1
+
+    earlier = set(out.rglob("state.safetensors"))
+    reached, fresh = max(map(epochs_done, earlier)), []
+
+    def watched(process):
+        yield (
+            lambda: fresh.extend(map(epochs_done, {*out.rglob("state.*")} - earlier)) or any(fresh)
+        )
+
+    third = command(folder, *COMMAND, plot=watched)
+    assert third.status == 0, third.said
+    assert min(filter(None, fresh)) > reached > 0
+    assert not any(title.startswith("ray::ImplicitFunc") for title in third.titles)
+    assert_whole(out, tracked(folder))
+
+
+@pytest.fixture
+def small_disk(folder):
+    """The output folder on a disk of 16 MB, which only the job sees under that name."""
+    (folder / "out").mkdir()
+    script = "mount -t tmpfs -o size=16m none out && echo mounted && exec cat"
+    if not (shutil.which("unshare") and shutil.which("nsenter")):
+        pytest.skip("needs unshare and nsenter")
+    with subprocess.Popen(
+        ["unshare", "--mount", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("may not mount a file system")
+        yield SimpleNamespace(
+            prefix=["nsenter", f"--target={holder.pid}", "--mount", "--wd"],
+            out=Path(f"/proc/{holder.pid}/cwd/out"),
+        )
+
+
+def test_a_full_disk_costs_no_finished_trial(folder, small_disk, command, journal, tracked):
+    out = small_disk.out
+
+    def plot(process):
+        yield lambda: journal(out, "trial")
+        with pytest.raises(OSError, match="No space"):
+            (out / "ballast").write_bytes(bytes(2**24))
+
+    first = command(folder, *COMMAND, plot=plot, prefix=small_disk.prefix)
+    assert first.status == 1, first.said
+    assert "No space left" in first.said.splitlines()[-1]
+    assert "Traceback" not in first.said
+    finished = [one["trial"] for one in journal(out, "trial")]
+    assert 1 <= len(finished) < TRIALS
+
+    (out / "ballast").unlink()
+
+    def resumed(process):
+        yield lambda: journal(out, "searched")
+        assert [one["trial"] for one in journal(out, "trial")][: len(finished)] == finished
+        assert len(journal(out, "trial")) == TRIALS
+
+    second = command(folder, *COMMAND, plot=resumed, prefix=small_disk.prefix)
+    assert (second.status, second.plot_ended) == (0, True), second.said
+    assert_whole(out, tracked(folder))
