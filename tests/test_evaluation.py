@@ -49,8 +49,7 @@ def real():
 
 @pytest.fixture(scope="module")
 def unseen():
-    frame = simulated_survey(1_600, seed=2).frame
-    return frame.assign(household=np.arange(len(frame)))
+    return simulated_survey(1_600, seed=2).frame
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,7 @@ from raysynth.cluster.resources import Crew, Watch
 from raysynth.cluster.settings import SearchSettings
 from raysynth.cluster.space import Point
 from raysynth.cluster.storage import Storage
+from raysynth.errors import LostWorkersError, RaysynthError
 from raysynth.generators.base import Team
 
 
@@ -79,8 +80,18 @@ def search(
             verbose=0,
         ),
     )
-    with redirect_stdout(StringIO()):  # Tune prints a banner even when told to be quiet
-        tuner.fit()
+    try:
+        with redirect_stdout(StringIO()):  # Tune prints a banner even when told to be quiet
+            tuner.fit()
+    except tune.TuneError as error:
+        raise _own_cause(error) or LostWorkersError("Ray Tune failed") from None
+
+
+def _own_cause(error: BaseException | None) -> BaseException | None:
+    """Tune wraps what the observer raises, such as a full disk's error."""
+    while error and not isinstance(error, OSError | RaysynthError):
+        error = error.__context__
+    return error
 
 
 def _asha(done: Mapping[int, list[tuple[int, float]]]) -> ASHAScheduler:

@@ -122,5 +122,6 @@ def _private_folder(name: str) -> Iterator[str]:
 def _private_home(folder: Path) -> dict[str, str]:
     """Ray reads its token here, and probes cloud providers unless it finds this YAML file."""
     write_text(folder / "ray_bootstrap_config.yaml", "{}")
+    (folder / ".ray").mkdir(mode=0o700)
     write_text(folder / ".ray" / "auth_token", secrets.token_hex(32), private=True)
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}

@@ -2,7 +2,8 @@
 
 A fixed answer may come late in the drawing order, and must still bear on the earlier ones. Each
 row is therefore drawn many times over; copies are kept by how likely they make the fixed answers
-(sequential Monte Carlo). Learned rules steer the copies, but give way to what the user fixed.
+(sequential Monte Carlo). Rows with the same fixed answers pool their copies. Learned rules steer
+the copies, but give way to what the user fixed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from raysynth.release.sampler import Sampler
 from raysynth.release.surroundings import Surroundings
 from raysynth.rules.formulas import terms_of
 from raysynth.rules.households.plan import SIZE
+from raysynth.survey.members import first_rows, owners, positions
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 COPIES = 48
@@ -53,6 +55,13 @@ class Given:
             {name: flags[rows] for name, flags in self.fixed.items()},
         )
 
+    def kinds(self) -> np.ndarray:
+        """Numbers that are equal in rows with the same fixed answers."""
+        ids = [
+            np.where(self.fixed[name], one.answer_ids(), -1) for name, one in self.variables.items()
+        ]
+        return np.unique(ids, axis=1, return_inverse=True)[1].ravel()
+
     def over(self, name: str, drawn: Variable) -> Variable:
         """The drawn answers, with the fixed ones in their place exactly as they were given."""
         if name not in self.fixed:
@@ -72,13 +81,14 @@ def complete(sampler: Sampler, given: Given, seed: int) -> dict[str, Variable]:
         donors, _ = sampler.draw(DONORS, [seed, 6], None, None)
         surroundings = Surroundings(donors, logic, logic.plan)
     size = max(1, sampler.part_size // COPIES)
+    order = np.argsort(given.kinds(), kind="stable")
     for start in range(0, len(given), size):
         rng = np.random.default_rng([seed, 3, start])
-        part = given.take(np.arange(start, min(start + size, len(given))))
+        part = given.take(order[start : start + size])
         rows = sampler.rows(len(part) * COPIES, rng)
         _draw_given(rows, part, surroundings, rng)
         parts.append(Batch(rows.states, rows.numbers, np.ones(len(part), int), np.ones(len(part))))
-    drawn = sampler.variables(Batch.joined(parts))
+    drawn = sampler.variables(Batch.joined(parts).take(np.argsort(order)))
     variables = {name: given.over(name, one) for name, one in drawn.items()}
     for rule in logic.rules:
         if (broken := rule.broken(variables)).any():
@@ -90,8 +100,9 @@ def _draw_given(
     rows: Rows, given: Given, surroundings: Surroundings | None, rng: np.random.Generator
 ) -> None:
     """`rows` starts with COPIES rows for each given one, and ends with one."""
-    logic, count = rows.logic, len(given)
-    given = given.take(np.repeat(np.arange(count), COPIES))
+    logic = rows.logic
+    pools = np.diff(np.flatnonzero(np.diff(given.kinds(), prepend=-1, append=-1)))  # in rows
+    given = given.take(np.repeat(np.arange(len(given)), COPIES))
     wanted = {}
     ahead = logic.no_bars(len(rows))
     for name, answers in given.variables.items():
@@ -129,14 +140,13 @@ def _draw_given(
             log_weights -= 1_000 * rule.broken(columns)
         rows.commit(variable)
 
-        weights = log_weights.reshape(count, -1)
-        weights = np.exp(weights - weights.max(axis=1, keepdims=True))
-        if np.mean(weights.sum(axis=1) < COPIES / 8) > 0.05:
-            # Only a row's own copies change places, so `given`, `wanted` and `ahead` stay right.
-            rows.select(_resample(weights, COPIES, rng))
+        shares = _shares(log_weights, pools)
+        crowds = 1 / np.add.reduceat(shares**2, COPIES * first_rows(pools)) / pools
+        if np.average(crowds < COPIES / 6, weights=pools) > 0.05:
+            # Copies change places within a pool only, so `given`, `wanted` and `ahead` stay right.
+            rows.select(_resample(shares, pools, COPIES, rng))
             log_weights[:] = 0
-    weights = log_weights.reshape(count, -1)
-    rows.select(_resample(np.exp(weights - weights.max(axis=1, keepdims=True)), 1, rng))
+    rows.select(_resample(_shares(log_weights, pools), pools, 1, rng))
 
 
 def _odds(rows: Rows, variable: int) -> tuple[np.ndarray, np.ndarray]:
@@ -180,11 +190,18 @@ def _write(
     rows.write(variable, states, numbers)
 
 
-def _resample(weights: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
-    """Systematic resampling among each row's own copies."""
-    count, size = weights.shape
-    own = np.arange(count)[:, None]
-    cumulative = own + np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True)
-    points = own + (rng.random((count, 1)) + np.arange(copies)) / copies
-    chosen = np.searchsorted(cumulative.ravel(), points, "right")
-    return np.clip(chosen, own * size, own * size + size - 1).ravel()
+def _shares(log_weights: np.ndarray, pools: np.ndarray) -> np.ndarray:
+    """Of each copy in its pool."""
+    starts, own = COPIES * first_rows(pools), owners(COPIES * pools)
+    weights = np.exp(log_weights - np.maximum.reduceat(log_weights, starts)[own])
+    return weights / np.bincount(own, weights)[own]
+
+
+def _resample(
+    shares: np.ndarray, pools: np.ndarray, copies: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Systematic resampling within each pool, to this many copies for each of its rows."""
+    own, starts = owners(copies * pools), COPIES * first_rows(pools)
+    steps = positions(copies * pools) - rng.random(len(pools))[own]
+    chosen = np.searchsorted(np.cumsum(shares), own + steps / (copies * pools[own]))
+    return np.clip(chosen, starts[own], (starts + COPIES * pools - 1)[own])

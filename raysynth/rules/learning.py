@@ -13,7 +13,7 @@ from raysynth.rules.bands import find_bands
 from raysynth.rules.exclusions import find_exclusions
 from raysynth.rules.formulas import Formulas, find_formulas, gate_name, solved, terms_of, with_gates
 from raysynth.rules.households.layout import lay_out, usable_sizes
-from raysynth.rules.households.plan import Plan, Stage
+from raysynth.rules.households.plan import GAP, HEAD, Plan, Stage, carried_name
 from raysynth.rules.logic import Logic
 from raysynth.rules.written import parse_rule
 from raysynth.settings import Settings
@@ -123,6 +123,8 @@ def _formulas(
     for one in plan.aggregates if plan else ():
         if one.result in numeric:
             known[one.result] = [{one.name: 1.0}]
+    if plan and plan.age:
+        known.setdefault(plan.age, [{carried_name(HEAD, plan.age): 1.0, GAP: 1.0}])
     # A written equation that ties stages the wrong way round is left to the check of each row.
     known = {
         name: formulas

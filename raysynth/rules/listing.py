@@ -8,7 +8,7 @@ import numpy as np
 from raysynth.encoding.encoder import Encoder
 from raysynth.rules.exclusions import unpack
 from raysynth.rules.formulas import CONSTANT, Formula, gate_name
-from raysynth.rules.households.plan import RATIO, SIZE, Stage
+from raysynth.rules.households.plan import GAP, RATIO, SIZE, Stage
 from raysynth.rules.logic import Logic
 from raysynth.survey.variable import MISSING
 
@@ -19,11 +19,12 @@ def list_rules(logic: Logic, firm_only: bool) -> list[str]:
     for variable, encoder in enumerate(logic.encoders):
         for state, formula in logic.formulas_by_state(variable).items():
             share = logic.encoders[variable - 1].shares[state]
-            lines.append(f"{_name(encoder.name)} = {_sum(formula)}  # in {share:.1%} of rows")
+            if GAP not in formula:
+                lines.append(f"{_name(encoder.name)} = {_sum(formula)}  # in {share:.1%} of rows")
     exclusions = logic.firm if firm_only else logic.exclusions
     hidden = set(map(gate_name, logic.formulas))
     if plan := logic.plan:
-        hidden |= {SIZE, RATIO, *plan.names(Stage.CONTEXT, Stage.TOTALS)}
+        hidden |= {SIZE, RATIO, GAP, *plan.names(Stage.CONTEXT, Stage.TOTALS)}
     shown = [(i, one) for i, one in enumerate(logic.encoders) if one.name not in hidden]
     for place, (first, cause) in enumerate(shown):
         barred = unpack(exclusions[slice(*logic.starts[first : first + 2])], logic.starts[-1])

@@ -42,7 +42,7 @@ def test_gaps_are_filled_and_the_rest_is_kept(population, labour_model):
     ("options", "message"),
     [
         ({"given": pd.DataFrame({"height": [1]})}, "no column that is modelled|height"),
-        ({"given": pd.DataFrame({"sex": ["F"]}), "rows": 5}, "given answers set the rows"),
+        ({"given": pd.DataFrame({"sex": ["F"]}), "rows": 5}, "sets the rows, drop rows"),
         ({"given": pd.DataFrame({"sex": ["F"]}), "fill": ["age"]}, "'age'"),
         ({"fill": ["age"]}, "none were given"),
         ({"rows": 0}, "rows must be"),

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -37,6 +38,19 @@ def watch(process, temporary, traces, seen):
                         seen.leaks |= {path for trace in traces if trace in content}
 
 
+def outlasting(processes):
+    """Those that do not end by themselves. After a kill, Ray's agents take a while to notice."""
+
+    def running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 90
+    while (left := [*filter(running, processes)]) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return left
+
+
 @pytest.fixture(scope="session")
 def command(planted):
     def run(folder, *arguments, plot=None, prefix=()):
@@ -67,6 +81,8 @@ def command(planted):
                 env=environment,
                 stdout=said,
                 stderr=subprocess.STDOUT,
+                # A shell ignores Ctrl-C for what it runs in the background, such as these tests.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
             deadline, steps = time.monotonic() + 600, plot(process) if plot else iter(())
             awaited = next(steps, None)
@@ -83,7 +99,7 @@ def command(planted):
                         with suppress(psutil.Error):
                             seen.titles.update(child.cmdline()[:1])
             seen.status, seen.plot_ended = process.poll(), awaited is None
-            seen.survivors = psutil.wait_procs(seen.processes, 10)[1]
+            seen.survivors = outlasting(seen.processes)
             for survivor in seen.survivors:
                 survivor.kill()
             seen.left = [path.name for path in temporary.iterdir()]

@@ -57,9 +57,10 @@ def nodes():
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         secrets = {"HOME": home, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(16).hex()}
         environment = os.environ | EVERYWHERE | LOCAL | secrets | {"no_proxy": "127.0.0.1"}
+        environment["RAY_TMPDIR"] = home
         ports = [str(free_port()) for _ in range(2)]
         process = psutil.Popen(
-            [sys.executable, Path(__file__).with_name("nodes.py"), home, *ports],
+            [sys.executable, Path(__file__).with_name("nodes.py"), *ports],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

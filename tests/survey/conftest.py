@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.surveys import shared_folder
-from raysynth.survey.columns import to_frame
+from raysynth.survey.frames import Frames
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def cells():
 @pytest.fixture
 def echo():
     """The survey's own rows, sent down the path that synthetic rows take."""
-    return lambda survey: to_frame(survey.variables, survey.weights, survey.schema)
+    return lambda survey: Frames(survey.schema).next(survey.variables, survey.weights)
 
 
 @pytest.fixture

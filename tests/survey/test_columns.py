@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from raysynth.errors import InputError
-from raysynth.survey.columns import read_given, to_frame
+from raysynth.survey.columns import read_given
+from raysynth.survey.frames import Frames
 from raysynth.survey.files import write_table
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable
@@ -71,7 +72,7 @@ def test_values_that_the_type_cannot_hold_widen_it(typed):
         "bool": Variable(np.array([0, 1]), ("True", "")),
         "category": Variable(np.array([0, 1]), ("new", "a")),
     }
-    rows = to_frame(given, np.ones(2), survey.schema)
+    rows = Frames(survey.schema).next(given, np.ones(2))
     assert rows.iloc[0].tolist() == [300, True, "new", 1]
     assert rows.iloc[1].isna().tolist() == [True, True, False, False]
 
@@ -83,7 +84,8 @@ def test_integer_weights_keep_their_sum_over_parts(rng):
     survey = Survey(frame, "w")
     weights = np.full(7, survey.population / 49)
     variables = {"a": survey.variables["a"].take(np.arange(7))}
-    rows = pd.concat(to_frame(variables, weights, survey.schema, 7 * part) for part in range(7))
+    frames = Frames(survey.schema)
+    rows = pd.concat(frames.next(variables, weights) for _ in range(7))
     assert rows["w"].dtype == "int64"
     assert rows["w"].sum() == frame["w"].sum()
     assert rows["id"].tolist() == [str(number) for number in range(1, 50)]
@@ -99,7 +101,7 @@ def test_further_weights_are_multiplied_back(rng):
     w = rng.uniform(10, 500, 200)
     ratios = rng.choice([0, 1, 1.5], 200)
     survey = Survey(pd.DataFrame({"a": 1, "w": w, "income_weight": w * ratios}), "w")
-    rows = to_frame(survey.variables, np.full(200, 10.0), survey.schema)
+    rows = Frames(survey.schema).next(survey.variables, np.full(200, 10.0))
     np.testing.assert_allclose(rows["income_weight"], 10 * ratios)
 
 
@@ -107,7 +109,7 @@ def test_redrawn_dates_are_coarsened_again(rng):
     born = pd.to_datetime(rng.integers(-9_000, 9_000, 99), unit="D")
     survey = Survey(pd.DataFrame({"x": born, "w": 1.0}), "w")
     drawn = replace(survey.variables["x"], numbers=np.arange(99.0))
-    assert set(to_frame({"x": drawn}, survey.weights, survey.schema)["x"]) == {
+    assert set(Frames(survey.schema).next({"x": drawn}, survey.weights)["x"]) == {
         pd.Timestamp("1970-07-01")
     }
 

@@ -153,7 +153,8 @@ def test_stata_keeps_its_tagged_missing_values(tmp_path, release):
 def test_an_all_missing_column_opens_in_another_stata_reader(release):
     frame = pd.DataFrame({"a": [1, 2] * 5, "number": np.nan, "text": None, "w": 1.0})
     rows = pd.read_stata(release(Survey(frame, "w"), ".dta"))
-    assert rows[["number", "text"]].isna().all(axis=None)
+    assert rows["number"].isna().all()
+    assert set(rows["text"]) == {""}  # Stata's missing text
     assert rows["a"].tolist() == frame["a"].tolist()
 
 

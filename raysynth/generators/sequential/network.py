@@ -13,11 +13,12 @@ from torch.nn.functional import embedding_bag
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators.base import ModelSettings
-from raysynth.generators.neural.hardware import add_product_, pick_device, pick_dtype, product
+from raysynth.generators.neural.hardware import add_product_, pick_device, product
 from raysynth.generators.neural.softmaxes import Softmaxes
 from raysynth.generators.sequential.features import state_features
 
 LAYERS = ("first", "first_bias", "second", "second_bias", "output")
+UNITS_AT_ONCE = 32
 
 
 class SparseMatrix:
@@ -116,23 +117,27 @@ def _where_active(gradient: Tensor, activation: Tensor) -> Tensor:
 
 
 class NetworkDraft:
-    """Works out each hidden unit once, as soon as the variables that it sees are drawn."""
+    """Works out each hidden unit once, as soon as the variables that it sees are drawn.
+
+    It is in float32 and avoids oneDNN, which would compile each of its many shapes anew.
+    """
 
     def __init__(
         self, layout: Layout, arrays: Mapping[str, np.ndarray], rows: int, settings: ModelSettings
     ) -> None:
         self.layout, self.device = layout, pick_device(settings.device)
-        dtype = pick_dtype(settings.precision, self.device)
-        self.values = {name: torch.tensor(arrays[name]).to(self.device, dtype) for name in LAYERS}
+        self.values = {name: torch.tensor(arrays[name], device=self.device) for name in LAYERS}
         self.state_bias = torch.tensor(arrays["state_bias"])
         self.ready = np.searchsorted(arrays["degrees"], np.arange(len(layout.starts)))
         self.inputs = self.values["first"].new_empty(layout.starts[-1], rows)
         self.first, self.hidden = self.inputs.new_empty(2, len(arrays["degrees"]), rows)
+        # These units hold their sums over the first `summed` inputs, and over the units before.
+        self.begun, self.summed = slice(0, 0), 0
 
     def logits(self, variable: int, rows: np.ndarray) -> Tensor:
         values, (start, end) = self.values, self.layout.starts[variable : variable + 2]
         units = self.ready[variable]
-        outputs = product(values["output"][start:end, :units], self.hidden[:units]).float().cpu()
+        outputs = (values["output"][start:end, :units] @ self.hidden[:units]).cpu()
         if len(rows) < outputs.shape[1]:
             outputs = torch.from_numpy(outputs.numpy().take(rows, axis=1))
         spread = SparseMatrix(self.layout.features[variable], outputs.device, outputs.dtype)
@@ -146,19 +151,30 @@ class NetworkDraft:
         table = self.layout.features[variable].T.toarray() - self.layout.means[start:end, None]
         self.inputs[start:end] = torch.from_numpy(table.take(states, axis=1))
         old, new = self.ready[variable : variable + 2]
+        if new > self.begun.stop:
+            self._begin(slice(old, max(new, old + UNITS_AT_ONCE)), end)
         if new > old:
-            first = product(values["first"][old:new, :end], self.inputs[:end])
-            self.first[old:new] = first.add_(values["first_bias"][old:new, None]).relu_()
-            second = product(values["second"][old:new, :new], self.first[:new])
-            self.hidden[old:new] = (
-                second.add_(values["second_bias"][old:new, None]).relu_().add_(first)
-            )
+            inputs, units = slice(self.summed, end), slice(self.begun.start, new)
+            first = self.first[old:new].addmm_(values["first"][old:new, inputs], self.inputs[inputs])
+            first.relu_()
+            second = self.hidden[old:new].addmm_(values["second"][old:new, units], self.first[units])
+            second.relu_().add_(first)
 
     def select(self, rows: np.ndarray) -> None:
         index = torch.from_numpy(rows).to(self.device)
         self.inputs, self.first, self.hidden = (
             part.index_select(1, index) for part in (self.inputs, self.first, self.hidden)
         )
+
+    def _begin(self, units: slice, end: int) -> None:
+        """One pass over what is known serves the units of the next few variables."""
+        self.begun, self.summed = units, end
+        for layer, known, sums in (
+            ("first", self.inputs[:end], self.first),
+            ("second", self.first[: units.start], self.hidden),
+        ):
+            bias, slopes = self.values[f"{layer}_bias"], self.values[layer]
+            torch.addmm(bias[units, None], slopes[units, : len(known)], known, out=sums[units])
 
 
 def odds_from(logits: Tensor) -> np.ndarray:

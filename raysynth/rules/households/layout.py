@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from raysynth.encoding.table import Table
-from raysynth.rules.households.plan import RATIO, SIZE, Plan, Stage, context_within
+from raysynth.rules.households.plan import GAP, RATIO, SIZE, Plan, Stage, context_within
 from raysynth.rules.households.structure import Structure
 from raysynth.rules.households.ties import find_carried, follows_from
 from raysynth.survey.members import first_rows, member_rows, owners, positions, weight_is_shared
@@ -17,6 +18,7 @@ LARGEST = 40  # members; larger groups are no households
 MOST_LEFT_OUT = 0.25  # of the persons
 LEAST_AT_POSITION = 300  # households, for members at a position to have margins of their own
 RATIO_DECIMALS = 3
+GENERATION = 15  # years; members who are further apart have no GAP
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def lay_out(survey: Survey, threshold: int) -> Layout:
         shared[name] = replace(shared[name], numbers=numbers)
     answers = {name: one for name, one in members.items() if name in survey.answers}
     carried = find_carried(answers, sizes, filter(None, (structure.role, structure.age)))
+    if age := structure.age if structure.age in carried else None:
+        members = _with_gap(members, age, survey.schema.names("date"), sizes)
     if weight_is_shared(survey.weights, survey.households):
         person_weights = weights
     else:
@@ -107,10 +111,23 @@ def lay_out(survey: Survey, threshold: int) -> Layout:
         carried,
         structure.aggregates,
         (structure.role, structure.roles[0]) if structure.role and structure.one_head else None,
+        age,
         further,
         math.ceil(999.999 * (1 - len(rows) / len(survey))) / 1_000,
     )
     return Layout(variables, weights, person_weights, sizes, rows, plan)
+
+
+def _with_gap(
+    members: dict[str, Variable], age: str, dates: list[str], sizes: np.ndarray
+) -> dict[str, Variable]:
+    """The gap and the age go before any date, which may be one of birth."""
+    ages = np.asarray(members[age].numbers)
+    gaps = ages - np.repeat(ages[first_rows(sizes)], sizes)
+    near = (positions(sizes) == 2) & (np.abs(gaps) <= GENERATION)
+    before = takewhile(lambda name: name not in (age, *dates), members)
+    gap = Variable.of_numbers(np.where(near, gaps, np.nan))
+    return {**{name: members[name] for name in before}, GAP: gap, age: members[age], **members}
 
 
 def _common_households(

@@ -1,7 +1,7 @@
 """How a household is drawn with a generator of rows.
 
 A row is a member. Beside the survey's variables it has hidden ones that describe the members before
-it and, once all are drawn, their totals. Hidden variables are never drawn, but are worked out.
+it and, once all are drawn, their totals. These are never drawn, but are worked out.
 """
 
 from collections.abc import Mapping
@@ -19,7 +19,10 @@ Variables = Mapping[str, Variable]
 
 SIZE, POSITION, TO_COME = "(household size)", "(position)", "(members to come)"
 RATIO = "(weight ratio)"  # of a member's weight to the household's
-NOBODY = "(nobody)"
+# The second member's age less the head's, if they are of one generation. A generator that drew the
+# age itself would blur how close partners are.
+GAP = "(age gap)"
+NOBODY, HEAD = "(nobody)", "head"
 
 
 class Stage(IntEnum):
@@ -36,6 +39,7 @@ class Plan:
     carried: list[str]  # the member variables that later members see
     aggregates: tuple[Aggregate, ...]
     head: tuple[str, str] | None  # a variable, and the answer that exactly one member gives
+    age: str | None  # the variable that follows from GAP
     household_weights: list[str]  # further weights, held as ratios to the household's own
     left_out: float  # the share of persons in households of a rare size, rounded up
 
@@ -64,16 +68,20 @@ class Plan:
         return cls(**stored | typed)
 
 
+def carried_name(whose: str, name: str) -> str:
+    return f"({whose}'s {name})"
+
+
 def context(
     heads: Variables, previous: Variables, places: np.ndarray, sizes: np.ndarray
 ) -> dict[str, Variable]:
     """The hidden variables of members at these places, in households of these sizes."""
     hidden = {POSITION: Variable.of_numbers(places), TO_COME: Variable.of_numbers(sizes - places)}
-    for whose, variables in (("head", heads), ("previous member", previous)):
+    for whose, variables in ((HEAD, heads), ("previous member", previous)):
         for name, one in variables.items():
             codes = np.where(places == 1, len(one.labels), one.codes)
             numbers = None if one.numbers is None else np.where(places == 1, np.nan, one.numbers)
-            hidden[f"({whose}'s {name})"] = Variable(codes, (*one.labels, NOBODY), numbers)
+            hidden[carried_name(whose, name)] = Variable(codes, (*one.labels, NOBODY), numbers)
     return hidden
 
 
