@@ -77,7 +77,9 @@ def scores(truth, totals, people):
     truth, people = coarse(truth), coarse(people)
     return {
         "household totals missed": (off[of_households] > 0).sum(),
-        "person totals off, %": 100 * off[~of_households].sum() / lines["count"][~of_households].sum(),
+        "person totals off, %": 100
+        * off[~of_households].sum()
+        / lines["count"][~of_households].sum(),
         "other tables by zone, %": table_error(truth, people, ["zone"]),
         "by region, %": table_error(truth, people, ["region"]),
         "overall, %": table_error(truth, people, []),

@@ -5,6 +5,7 @@ from collections.abc import Sized
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -26,7 +27,7 @@ from raysynth.rules.logic import Logic
 from raysynth.survey.schema import Schema
 from raysynth.survey.survey import Survey
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, TENSORS = "model.json", "model.safetensors"
 LISTED_COLUMNS = 5
 
@@ -148,9 +149,11 @@ def read_model(path: Path, device: Device) -> Model:
         raise InputError(f"{path} is not a model folder: it has no {DESCRIPTION}")
     try:
         stored = json.loads((path / DESCRIPTION).read_text("utf-8"))
-        if stored.pop("format") != FORMAT:
+        if (found := stored.pop("format")) > FORMAT:
             raise InputError(f"{path} was saved by a newer raysynth; upgrade to open it")
         arrays = load_file(path / TENSORS)
+        if found == 1:
+            _migrate(stored, arrays)
         schema = Schema.parse(stored.pop("schema"))
         settings = {**stored.pop("settings"), "device": device}
         encoders = [Encoder.from_json(encoder) for encoder in stored.pop("encoders")]
@@ -174,3 +177,9 @@ def read_model(path: Path, device: Device) -> Model:
         )
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _migrate(stored: dict[str, Any], arrays: Arrays) -> None:
+    """From format 1, whose models draw persons alone."""
+    stored["households"], stored["settings"]["unit"] = None, "person"
+    arrays["margins"] = np.concatenate([one["shares"] for one in stored["encoders"]])[None]

@@ -52,7 +52,11 @@ def test_integer_weights_are_repeated_rows(files, name):
     assert same(ours, theirs)
 
 
-@pytest.mark.parametrize("name", [name for name in METRICS if name not in ("copies", "shadows")])
+# The first two count people alike. These files have no impossible household; see test_households.
+UNMOVED = ("copies", "shadows", "household_faults")
+
+
+@pytest.mark.parametrize("name", [name for name in METRICS if name not in UNMOVED])
 def test_weights_matter(files, name):
     even = files.changed(lambda frame: frame.assign(weight=(frame.weight > 0) * 1.0))
     assert not same(even.run(name, keys=["sex"]).values, files.run(name, keys=["sex"]).values)

@@ -8,8 +8,8 @@ import pytest
 
 from raysynth.errors import InputError
 from raysynth.survey.columns import read_given
-from raysynth.survey.frames import Frames
 from raysynth.survey.files import write_table
+from raysynth.survey.frames import Frames
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable
 

@@ -155,9 +155,13 @@ class NetworkDraft:
             self._begin(slice(old, max(new, old + UNITS_AT_ONCE)), end)
         if new > old:
             inputs, units = slice(self.summed, end), slice(self.begun.start, new)
-            first = self.first[old:new].addmm_(values["first"][old:new, inputs], self.inputs[inputs])
+            first = self.first[old:new].addmm_(
+                values["first"][old:new, inputs], self.inputs[inputs]
+            )
             first.relu_()
-            second = self.hidden[old:new].addmm_(values["second"][old:new, units], self.first[units])
+            second = self.hidden[old:new].addmm_(
+                values["second"][old:new, units], self.first[units]
+            )
             second.relu_().add_(first)
 
     def select(self, rows: np.ndarray) -> None:
