@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -123,5 +124,11 @@ def _private_home(folder: Path) -> dict[str, str]:
     """Ray reads its token here, and probes cloud providers unless it finds this YAML file."""
     write_text(folder / "ray_bootstrap_config.yaml", "{}")
     (folder / ".ray").mkdir(mode=0o700)
-    write_text(folder / ".ray" / "auth_token", secrets.token_hex(32), private=True)
+    write_text(folder / ".ray" / "auth_token", _token(), private=True)
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+
+
+@cache
+def _token() -> str:
+    """One for the process, since Ray keeps the first that it reads."""
+    return secrets.token_hex(32)

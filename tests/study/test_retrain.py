@@ -33,8 +33,7 @@ repeats = 2
 [retrain]
 settle_seconds = 0
 """
-SPOILED = ["--set=retrain.cold=true", "--set=learn_rules=false", "--set=calibrate=false"]
-SPOILED += ["--model=vae", "--set=epochs=1"]
+SPOILED = ["retrain.cold=true", "learn_rules=false", "calibrate=false", "epochs=1", "leaf_rows=900"]
 
 
 def wave(population, seed):
@@ -62,7 +61,7 @@ def panel(population, command, tmp_path_factory):
     in_a_slump(wave(population, 2)).to_csv(folder / "waves/w10.csv", index=False)
     both = command(folder, "retrain", "job.toml", "--seed=1")
     in_a_slump(wave(population, 3)).to_csv(folder / "waves/w11.csv", index=False)
-    spoiled = command(folder, "retrain", "job.toml", "--seed=1", *SPOILED)
+    spoiled = command(folder, "retrain", "job.toml", "--seed=1", *map("--set={}".format, SPOILED))
     return SimpleNamespace(folder=folder, out=folder / "job-waves", both=both, spoiled=spoiled)
 
 

@@ -28,6 +28,16 @@ COLUMNS = {
     "year": ("numeric", lambda r: 2_020 - r.poisson(40, ROWS)),
     "rounded income": ("numeric", lambda r: np.round(r.lognormal(8, 1, ROWS), -2)),
     "income": ("numeric", lambda r: np.round(r.lognormal(7, 0.6, ROWS))),
+    "rounded earnings and exact pensions": (
+        "numeric",
+        lambda r: np.round(
+            np.where(r.random(ROWS) < 0.7, 10, 1) * r.lognormal(5.5, 0.4, ROWS).round()
+        ),
+    ),
+    "codes with a long tail": (
+        "categorical",
+        lambda r: r.choice(np.unique(r.lognormal(7, 1, 400).astype(int)), ROWS),
+    ),
     "all-distinct income": ("numeric", lambda r: r.choice(90_000, ROWS, replace=False) + 10_000),
     "sorted income": ("numeric", lambda r: np.sort(r.choice(900_000, ROWS, replace=False))),
     "height": ("numeric", lambda r: np.round(r.normal(1.7, 0.1, ROWS), 2)),

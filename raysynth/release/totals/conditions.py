@@ -78,9 +78,8 @@ def _band(text: str) -> tuple[float, float] | None:
     for pattern in BANDS:
         if found := pattern.fullmatch(re.sub(r"\s", "", text.lower())):
             ends = {name: float(end) for name, end in found.groupdict().items() if end}
-            low = ends.get(
-                "low", ends.get("only", np.nextafter(ends.get("above", -np.inf), np.inf))
-            )
-            high = np.nextafter(ends.get("below", np.inf), -np.inf)
-            return float(low), ends.get("high", ends.get("only", float(high)))
+            above = float(np.nextafter(ends.get("above", -np.inf), np.inf))
+            low = ends.get("low", ends.get("only", above))
+            below = float(np.nextafter(ends.get("below", np.inf), -np.inf))
+            return low, ends.get("high", ends.get("only", below))
     return None

@@ -82,6 +82,21 @@ class _Spread:
         return lonely
 
     @property
+    def lonely_share(self) -> float:
+        """In a long tail of many values, multiples of 10 are judged among themselves: some
+        amounts may be rounded and others exact."""
+        tens = self.values % 10 == 0
+        if not (self.wide and min(tens.sum(), (~tens).sum()) > SEVERAL):
+            return self.share(self.lonely)
+        parts = (_Spread(self.values[rows], self.holders[rows]) for rows in (tens, ~tens))
+        apart = sum(part.holders[part.lonely].sum() for part in parts) / self.holders.sum()
+        return min(float(apart), self.share(self.lonely))
+
+    @property
+    def wide(self) -> bool:
+        return self.long_tail and len(self.values) > MANY
+
+    @property
     def flat(self) -> bool:
         thirds = [part.mean() for part in np.array_split(self.holders, 3)]
         return bool(max(thirds) < 1.25 * min(thirds))
@@ -141,7 +156,7 @@ def _judge_integers(spread: _Spread) -> Verdict:
     count = len(spread.values)
     if spread.gapless and spread.share(spread.values % 5 == 0) > 0.33 and count <= MANY:
         return "numeric", "a run of numbers, heaped on multiples of 5"
-    if spread.share(spread.lonely) > (0.5 if spread.long_tail and count > MANY else 0.25):
+    if spread.lonely_share > (0.5 if spread.wide else 0.25):
         return "categorical", LONELY
     if count > MANY and spread.variety < 0.2 and spread.flat:
         return "categorical", "codes: many values, about equally frequent"
