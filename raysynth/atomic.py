@@ -12,7 +12,9 @@ from raysynth.errors import InputError
 def check_free(path: Path, overwrite: bool = False) -> None:
     """Refuse a path that holds something already. An empty folder holds nothing."""
     if not overwrite and path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists; choose another path or pass --overwrite")
+        raise InputError(
+            f"{path} already exists; choose another path, or pass --overwrite (overwrite=True)"
+        )
 
 
 def check_folder(path: Path) -> None:

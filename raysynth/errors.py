@@ -9,7 +9,11 @@ class InputError(RaysynthError, ValueError):
     """A file, column or setting is wrong, and the message names it."""
 
 
-class DivergedError(RaysynthError):
+class UnusableModelError(RaysynthError):
+    """The fault lies with the model, so the same work would fail again."""
+
+
+class DivergedError(UnusableModelError):
     """Training produced a loss that is not finite."""
 
 

@@ -2,10 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
+from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from pydantic import field_validator
 
 from raysynth.atomic import write_text
@@ -23,8 +27,10 @@ from raysynth.report.answers import summarise
 from raysynth.report.page import render
 from raysynth.report.wording import Wording
 from raysynth.survey.survey import Survey, Table
+from raysynth.survey.variable import MIN_HOUSEHOLDS, MISSING
 
 MOST_OVERLAP = 0.1  # of the holdout, that may repeat training rows beyond chance
+NEARLY_ALL, LEAST_ANSWERS = 0.9, 100
 
 
 class EvaluationSettings(MetricSettings):
@@ -38,7 +44,8 @@ class EvaluationSettings(MetricSettings):
     @classmethod
     def _known_scores(cls, thresholds: dict[str, float]) -> dict[str, float]:
         for name in thresholds.keys() - MEASURES.keys():
-            raise ValueError(f"there is no score {name!r}; the scores are {', '.join(MEASURES)}")
+            near = ", ".join(get_close_matches(name.lower(), MEASURES, cutoff=0))
+            raise ValueError(f"there is no score {name!r}; the nearest are {near}")
         return thresholds
 
     @field_validator("skip")
@@ -85,15 +92,32 @@ class Evaluation:
     def __repr__(self) -> str:
         return self.summary()
 
+    def _repr_html_(self) -> str:
+        """A notebook shows the report, in a frame that keeps its styles apart."""
+        page = escape(render(self.findings, self.wording))
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:46em;border:0"></iframe>'
+
+    def table(self) -> pd.DataFrame:
+        """Every score, with what real rows score and what the file scores at their sizes."""
+        lines = {
+            name: {"title": MEASURES[name].title, "ideal": MEASURES[name].ideal, **asdict(score)}
+            for name, score in self.findings.scores.items()
+        }
+        return pd.DataFrame.from_dict(lines, orient="index")
+
     def to_json(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         content = {"scores": self.scores, "missed": self.missed, **asdict(self.findings)}
         for outcome in content["metrics"].values():
             for name, score in outcome["scores"].items():
                 score |= asdict(MEASURES[name])
-        write_text(Path(path), json.dumps(content, allow_nan=False, ensure_ascii=False), overwrite)
+        write_text(
+            Path(path).expanduser(),
+            json.dumps(content, allow_nan=False, ensure_ascii=False),
+            overwrite,
+        )
 
     def to_html(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        write_text(Path(path), render(self.findings, self.wording), overwrite)
+        write_text(Path(path).expanduser(), render(self.findings, self.wording), overwrite)
 
 
 def evaluate(
@@ -111,7 +135,7 @@ def evaluate(
     `EvaluationSettings`. A `pool` must hold a `Reference` of the same real rows and holdout.
     """
     if not isinstance(real, Survey):
-        raise InputError("the real data must be a Survey, which knows its weight column")
+        raise InputError("the real data must be a Survey: raysynth.Survey(frame, weight=...)")
     if seed < 0:
         raise InputError("the seed must not be negative")
     chosen = EvaluationSettings.parse(settings)
@@ -119,16 +143,28 @@ def evaluate(
     files = {"real": real, "synthetic": real.read_like(synthetic)}
     if holdout is not None:
         files["holdout"] = real.read_like(holdout)
+    _check_codes(real, files["synthetic"])
 
-    reference, left_out = Reference(real, files.get("holdout")), chosen.left_out()
+    reference = Reference(real, files.get("holdout"), chosen.min_households)
     check_holdout(reference)
+    left_out, pool = chosen.left_out(), pool or ThreadPool(reference)
     names = [name for name in METRICS if name not in left_out]
-    pool = pool or ThreadPool(reference)
     outcomes = run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
+    if every_row := files["synthetic"].with_weightless:
+        # A row of zero weight stands for nobody, but may still expose somebody.
+        exposure = [name for name in names if METRICS[name].topic == "exposure"]
+        outcomes |= run_metrics(exposure, reference, every_row, chosen, seed, pool)
     for name, reason in left_out.items():
         outcomes[name] = Outcome.without_values(name, NoResult("unavailable", reason))
     findings = Findings(
         seed,
+        chosen.min_households,
+        [
+            f"In the {role} file: {note}"
+            for role, file in files.items()
+            for note in file.notes
+            if file.notes is not real.notes
+        ],
         {role: FileSize.of(survey) for role, survey in files.items()},
         list(real.answers),
         check_thresholds(all_scores(outcomes), chosen.thresholds),
@@ -139,9 +175,26 @@ def evaluate(
 
 def check_holdout(reference: Reference) -> None:
     """Controls that were also trained on would make a copy of them look innocent."""
+    if reference.holdout is not None and not reference.holdout.weighted:
+        raise InputError(f"the holdout lacks the weight {reference.train.schema.weight!r}")
     holdout = reference.holdout_rows
     if holdout is not None and copy_excess(reference.train_rows, holdout) > MOST_OVERLAP:
         raise InputError(
             "the holdout repeats rows of the real data; it must hold other households, "
             "which the generator never saw"
         )
+
+
+def _check_codes(real: Survey, synthetic: Survey) -> None:
+    """A column that is coded otherwise would hide every copy."""
+    for name, variable in real.answers.items():
+        common = variable.common_labels(real.households, MIN_HOUSEHOLDS)
+        answered = variable.codes_in((MISSING,), 1) == 1
+        familiar = variable.codes_in(common, -2)[answered] >= 0
+        codes = synthetic.variables[name].codes_in((MISSING, *variable.labels), -2)
+        unknown = np.sum(codes == -2) > NEARLY_ALL * np.count_nonzero(codes)
+        if unknown and familiar.sum() > max(LEAST_ANSWERS, NEARLY_ALL * len(familiar)):
+            raise InputError(
+                f"nearly all answers to {name!r} in the synthetic file are codes that the "
+                "survey lacks; code it as the survey does, or drop it from both"
+            )

@@ -52,6 +52,10 @@ class Synthesizer:
         self._model: Model | None = None
         self._sample: Sample | None = None
 
+    def __repr__(self) -> str:
+        fitted = f"fitted to {self._model.rows:,} rows" if self._model else "not fitted"
+        return f"Synthesizer({self.name!r}), {fitted}"
+
     @classmethod
     def of(cls, model: Model) -> Self:
         synthesizer = cls(model.name, **model.settings.model_dump())
@@ -142,7 +146,9 @@ class Synthesizer:
 
         `households` names a second file for the household columns.
         """
-        files = Files.of(self.model, Path(path), households, options.get("totals") is not None)
+        files = Files.of(
+            self.model, Path(path).expanduser(), households, options.get("totals") is not None
+        )
         files.check(overwrite, [options.get(name) for name in INPUTS])
         return files.write(self.parts(rows, seed, **options), lambda: self.misses, overwrite)
 
@@ -153,7 +159,7 @@ class Synthesizer:
         *,
         exclude: Survey | Table | None = None,
         household_file: Table | None = None,
-        holdout: Survey | None = None,
+        holdout: Survey | Table | None = None,
         given: Table | None = None,
         fill: Sequence[str] = (),
         oversample: bool = False,
@@ -176,8 +182,11 @@ class Synthesizer:
         copies = None
         if exclude is not None:
             if not isinstance(exclude, Survey):
+                if self.model.schema.has_household_file and household_file is None:
+                    raise InputError("the rows to exclude need their --household-file")
                 exclude = Survey(exclude, schema=self.model.schema, household_file=household_file)
-            copies = Copies(exclude, holdout, self.model.variables)
+            unseen = None if holdout is None else exclude.read_like(holdout)
+            copies = Copies(exclude, unseen, self.model.variables)
         sample = self._sample = Sample(self.model, _checked_seed(seed), copies, spread, most_cells)
         if given is not None:
             return sample.around(given, [fill] if isinstance(fill, str) else fill)
@@ -192,12 +201,12 @@ class Synthesizer:
         return list_rules(self.model.logic, firm_only)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        write_model(self.model, Path(path), overwrite)
+        write_model(self.model, Path(path).expanduser(), overwrite)
 
 
 def load(path: str | PathLike[str], device: Device = "auto") -> Synthesizer:
     """Open a saved model, on whatever device it was trained."""
-    return Synthesizer.of(read_model(Path(path), device))
+    return Synthesizer.of(read_model(Path(path).expanduser(), device))
 
 
 def _checked_seed(seed: int | None) -> int:

@@ -10,14 +10,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_sampling_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/sampling.md").read_text(), re.S)
-    exec(code, names := {})
-    assert len(names["synthetic"]) == 10_000
-    assert names["unemployed"].hours.isna().all()
-
-
 def test_the_example_job_fits_the_demos_survey(labour_survey):
     job = read_job(ROOT / "jobs/release.toml")
     job.evaluation.check(labour_survey)

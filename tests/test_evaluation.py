@@ -113,6 +113,52 @@ def test_a_few_copies_are_a_sign_though_they_meet_the_thresholds():
     assert not result.missed and answers.exposure(result.findings).tone == "mixed"
 
 
+def test_rows_of_little_or_no_weight_hide_no_copy(real, unseen, score):
+    result = score(pd.concat([unseen, real[0].frame.assign(weight=0.0)]), "tables")
+    assert "copy_excess" in missed(result) and "zero weight" in result.summary()
+    assert result.scores["tvd_3"] == score(unseen, "tables").scores["tvd_3"]
+    light = with_noise(real[0].frame).assign(weight=1e-3)
+    assert "memorised_share_low" in missed(score(pd.concat([unseen, light])))
+
+
+def test_copies_at_under_twice_the_rate_of_chance_are_a_sign():
+    rng = np.random.default_rng(0)
+    train, unseen = (
+        pd.DataFrame(rng.choice(list("abcd"), (8_000, 8))).add_prefix("x").assign(weight=1.0)
+        for _ in range(2)
+    )
+    survey = rs.Survey(train, "weight")
+    for copies, tone in ((0, "unknown"), (800, "mixed")):
+        result = rs.evaluate(survey, pd.concat([unseen, train[:copies]]), **only())
+        assert (result.missed, answers.exposure(result.findings).tone) == ([], tone)
+
+
+def test_a_copy_in_other_codes_is_matched_or_refused(real, tmp_path):
+    worded = real[0].frame.replace({"sex": {"F": "woman", "M": "man"}})
+    with pytest.raises(rs.InputError, match="'sex' in the synthetic file"):
+        rs.evaluate(real[0], worded)
+    (tmp_path / "schema.toml").write_text('columns.sex.value_labels = { F = "woman", M = "man" }')
+    labelled = rs.Survey(real[0].frame, "weight", schema=tmp_path / "schema.toml")
+    assert rs.evaluate(labelled, worded, **only()).scores["copy_share"] == 1
+
+
+def test_a_lacking_weight_is_said_of_a_file_and_refused_of_a_holdout(real, unseen, score):
+    assert "no column weight" in score(unseen.drop(columns="weight")).summary()
+    with pytest.raises(rs.InputError, match="holdout lacks the weight"):
+        rs.evaluate(real[0], unseen, real[1].frame.drop(columns="weight"))
+
+
+def test_a_higher_rarity_threshold_screens_the_report(real, unseen):
+    frame = real[0].frame
+    frame.loc[frame.household.isin(frame.household.unique()[:9]), "tenure"] = "windmill"
+    survey, analyses = rs.Survey(frame, "weight"), [{"kind": "share", "variable": "tenure"}]
+    for least, shown in ((5, True), (10, False)):
+        settings = only("variables", "estimates") | {"min_households": least, "analyses": analyses}
+        result = rs.evaluate(survey, unseen, **settings)
+        assert ("windmill" in result._repr_html_()) == shown
+    assert result.table().value["tvd_max"] == result.scores["tvd_max"]
+
+
 def test_repeated_real_rows_without_a_key_do_not_clear_a_copy(real):
     twice = pd.concat([real[0].frame[:300]] * 2).drop(columns="household")
     train = rs.Survey(twice, "weight", household=None, numeric=NUMERIC)

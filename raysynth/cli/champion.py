@@ -20,6 +20,6 @@ def run(arguments: Namespace) -> int:
         if not (versions := registry.versions()):
             raise InputError(f"no model is registered as {arguments.name!r}")
     for one in versions:
-        facts = [one.tags.get(name, "-") for name in ("wave", "model", "code")]
+        facts = [one.tags.get(name, "-") for name in ("wave", "model", "start", "code")]
         print(one.number, *facts, *["champion"] * one.champion, sep="\t")
     return 0

@@ -29,16 +29,20 @@ class Parser(ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(prog="raysynth", description="Synthetic surveys that respect sampling weights.")
-    verbs = parser.add_subparsers(required=True, metavar="VERB")
+def parser() -> Parser:
+    whole = Parser(prog="raysynth", description="Synthetic surveys that respect sampling weights.")
+    verbs = whole.add_subparsers(required=True, metavar="VERB")
     for name, purpose in VERBS.items():
         module = import_module(f"raysynth.cli.{name}")
         verb = verbs.add_parser(name, help=purpose, description=purpose)
         module.add_arguments(verb)
         verb.set_defaults(run=module.run)
+    return whole
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = parser.parse_args(argv)
+        arguments = parser().parse_args(argv)
         return int(arguments.run(arguments))
     except (RaysynthError, OSError) as error:
         say(f"raysynth: {error}")

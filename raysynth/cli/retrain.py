@@ -3,16 +3,17 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from raysynth.cli.arguments import BAD_INPUT, MISSED_THRESHOLD, say
+from raysynth.cli.arguments import BAD_INPUT, FAILED, MISSED_THRESHOLD, say
 from raysynth.cli.jobs import add_job_arguments, addresses_from, job_from
 from raysynth.errors import InputError
 
-STATUSES = {"refused": BAD_INPUT, "missed a threshold": MISSED_THRESHOLD}
+STATUSES = {"failed": FAILED, "refused": BAD_INPUT, "missed a threshold": MISSED_THRESHOLD}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="JOB.toml", help="its data.path holds the waves")
     parser.add_argument("--out", type=Path, help="default: JOB-waves, beside the job file")
+    parser.add_argument("--afresh", action="store_true", help="take the latest wave as the first")
     add_job_arguments(parser)
 
 
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> int:
     job = job_from(arguments)
     job = job.model_copy(update={"name": job.name or title_from(file)})
     out, statuses = arguments.out or file.with_name(f"{file.stem}-waves"), []
-    for outcome in retrain(job, out, addresses_from(arguments), say):
-        print(f"{outcome.wave}: {outcome.status}", *outcome.lines, sep="\n  ", flush=True)
+    for wave, outcome in retrain(job, out, arguments.afresh, addresses_from(arguments), say):
+        print(f"{wave}: {outcome.status}", *outcome.lines, sep="\n  ", flush=True)
         statuses.append(STATUSES.get(outcome.status))
     return min(filter(None, statuses), default=0)

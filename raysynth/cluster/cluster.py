@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -10,7 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raysynth.cluster.fitting import Fit, Report, Scoring
 from raysynth.cluster.pool import MetricPool, start_scorers
-from raysynth.cluster.resources import plan
+from raysynth.cluster.resources import Watch, plan
 from raysynth.cluster.search import Observer, search
 from raysynth.cluster.settings import Bounds, ClusterSettings, SearchSettings
 from raysynth.cluster.space import Point, points
@@ -69,7 +70,9 @@ class Cluster:
         """A fit of the same name carries on from its last checkpoint."""
         from raysynth.cluster.trainer import fit_final  # Ray Train takes seconds to import
 
-        crew = plan(self.settings, self.device).final  # nodes may have gone since the start
+        # Nodes may have gone since the start.
+        Watch(replace(self.resources.final, cpus=self.settings.final_cpus or 1)).wait_for_room()
+        crew = plan(self.settings, self.device).final
         fit = Fit(ray.put(survey), model, settings, seed, crew.cpus, start=ray.put(start))
         return fit_final(fit, crew, self.storage / name / "final", on_report)
 

@@ -42,6 +42,11 @@ class Watch:
                     "nodes were lost, and the others have no room for the workers"
                 )
 
+    def wait_for_room(self) -> None:
+        while not self.crew.copies():
+            self.check()
+            time.sleep(1)
+
 
 @dataclass(frozen=True)
 class Resources:

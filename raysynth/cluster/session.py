@@ -7,6 +7,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import socket
 import sys
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from signal import SIGTERM
 from typing import Any
 from unittest.mock import patch
 
@@ -73,6 +75,8 @@ def session(address: str | None, cpus: int | None, dashboard: bool, name: str) -
                 raise InputError(
                     f"the Ray cluster at {address} cannot be joined ({kind})"
                 ) from None
+        # A scheduler's request to stop is taken as Ctrl-C. Ray's own handler would abort.
+        stack.callback(signal.signal, SIGTERM, signal.signal(SIGTERM, signal.default_int_handler))
         try:
             yield
         except ray.exceptions.RayError as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from raysynth.cluster.resources import Crew, Watch
 from raysynth.errors import RaysynthError
 
 MOST_AT_ONCE = 64  # results wait in memory for their turn
@@ -20,11 +21,18 @@ def spread(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         for item in items:
             waiting.append(task.remote(stored, item))
             if len(waiting) >= window:
-                yield ray.get(waiting.popleft())
+                yield _result(waiting.popleft())
         while waiting:
-            yield ray.get(waiting.popleft())
+            yield _result(waiting.popleft())
     except RaysynthError as error:
         raise getattr(error, "cause", error) from None  # Ray wraps it in a traceback
+
+
+def _result(task: ray.ObjectRef) -> Any:
+    watch = Watch(Crew(workers=1, cpus=1, gpus=0))
+    while not ray.wait([task], timeout=1)[0]:
+        watch.check()
+    return ray.get(task)
 
 
 def _apply(call: Callable[[Any], Any], item: Any) -> Any:

@@ -8,25 +8,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import ray.train
 import safetensors.torch
 import torch
 import torch.distributed
 from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
-from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import get_device
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from safetensors import SafetensorError
 
 from raysynth.background import in_background
+from raysynth.cluster.controls import Forward, OwnGroupConfig
 from raysynth.cluster.fitting import RESTARTS, Fit, Report
 from raysynth.cluster.resources import Crew, Watch
 from raysynth.cluster.storage import Storage
-from raysynth.errors import LostWorkersError, RaysynthError
+from raysynth.errors import LostWorkersError, UnusableModelError
 from raysynth.generators.base import Team
 from raysynth.generators.training import State
 from raysynth.synthesizer import Synthesizer, load
@@ -34,33 +34,13 @@ from raysynth.synthesizer import Synthesizer, load
 STATE, MODEL = "state.safetensors", "model"
 
 
-class _OwnGroup(Backend):
-    share_cuda_visible_devices = True
-
-
-class _Config(TorchConfig):
-    """Leaves the process group to `_join`: Ray's own would listen on every interface."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _OwnGroup
-
-
-class _Forward(ray.train.UserCallback):
-    def __init__(self, reports: Queue) -> None:
-        self.reports = reports
-
-    def after_report(self, run_context: Any, metrics: list[Report], checkpoint: Any) -> None:
-        self.reports.put(metrics[0])
-
-
 def build_trainer(
     fit: Fit, crew: Crew, storage: Storage, callback: ray.train.UserCallback
-) -> TorchTrainer:
+) -> DataParallelTrainer:
     """Each trainer has a folder of its own: a kill can leave Ray's index of one unreadable."""
-    return TorchTrainer(
+    return DataParallelTrainer(
         partial(_work, fit, storage),
-        torch_config=_Config(),
+        backend_config=OwnGroupConfig(),
         scaling_config=ScalingConfig(
             num_workers=crew.workers,
             use_gpu=crew.gpus > 0,
@@ -84,7 +64,7 @@ def fit_final(
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     reports = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     # Off the main thread, where Ray Train would take over Ctrl-C and exit without a word.
-    outcome = in_background(build_trainer(fit, crew, storage, _Forward(reports)).fit)
+    outcome = in_background(build_trainer(fit, crew, storage, Forward(reports)).fit)
     watch = Watch(crew)
     while not (outcome.done() and reports.empty()):
         watch.check()
@@ -95,7 +75,7 @@ def fit_final(
     result = outcome.result()
     assert result.metrics and result.checkpoint
     if "failed" in result.metrics:
-        raise RaysynthError(f"the final fit failed: {result.metrics['failed']}")
+        raise UnusableModelError(f"the final fit failed: {result.metrics['failed']}")
     with result.checkpoint.as_directory() as folder:
         return load(Path(folder) / MODEL)
 
@@ -107,6 +87,8 @@ def _kind(error: BaseException) -> str:
 
 
 def _work(fit: Fit, storage: Storage) -> None:
+    if ray.get_gpu_ids():
+        torch.cuda.set_device(get_device())
     state = _latest_state(storage)
     team = _join()
     fit.run(partial(_send, team.rank), team, state)

@@ -7,6 +7,7 @@ import numpy as np
 from raysynth.encoding.cuts import Distinct, bin_cuts, enclose, round_cuts, split_at
 from raysynth.encoding.extremes import cap_top
 from raysynth.encoding.rounding import GRAINS, count_decimals, heaping
+from raysynth.survey.members import first_rows
 
 PIECES_PER_BIN = 6
 PIECE_HOUSEHOLDS = 60  # finer ranges would copy the sample's chance lumps
@@ -85,7 +86,7 @@ def draw_numbers(
     else:
         sizes = np.array([len(one.pieces) for one in bins])
         piece = np.searchsorted(np.cumsum(share), chosen + rng.random(len(chosen)))
-        piece = np.clip(piece, (np.cumsum(sizes) - sizes)[chosen], np.cumsum(sizes)[chosen] - 1)
+        piece = np.clip(piece, first_rows(sizes)[chosen], np.cumsum(sizes)[chosen] - 1)
     numbers = low[piece]
     ranged = np.flatnonzero((low < high)[piece])
     piece, scale = piece[ranged], 10.0**decimals

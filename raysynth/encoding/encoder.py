@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from raysynth.encoding.bins import Bin, Piece, draw_numbers, fit_bins
-from raysynth.survey.variable import NUMBER, Variable, count_households
+from raysynth.survey.variable import NUMBER, Variable
 
 UNKNOWN = -1  # the state of a value that the encoder does not hold
 
@@ -92,12 +92,7 @@ def fit_encoder(
 ) -> tuple[Encoder, np.ndarray, np.ndarray | None]:
     """The encoder, each row's state (UNKNOWN where rare) and each row's capped number."""
     labelled = variable.codes != NUMBER
-    holders = count_households(
-        variable.codes[labelled], households[labelled], max(1, len(variable.labels))
-    )
-    labels = tuple(
-        x for x, count in zip(variable.labels, holders, strict=False) if count >= threshold
-    )
+    labels = variable.common_labels(households, threshold)
     encoder = Encoder(name, labels, numeric=variable.numbers is not None)
     states = variable.codes_in(labels, UNKNOWN)
     if variable.numbers is None or labelled.all():

@@ -14,9 +14,9 @@ from raysynth.metrics.rows import Rows
 from raysynth.metrics.settings import Analysis
 from raysynth.metrics.uncertainty import Z
 from raysynth.metrics.variance import standard_errors
-from raysynth.survey.variable import MIN_HOUSEHOLDS, count_households
+from raysynth.survey.variable import count_households
 
-TOO_FEW = f"it would rest on fewer than {MIN_HOUSEHOLDS} households"
+TOO_FEW = "it would rest on too few households"
 
 
 def gives(rows: Rows, name: str, answer: str | int) -> np.ndarray:
@@ -50,7 +50,7 @@ class Model:
             levels = _common(real, variable, domain)
             # A small remainder could be had by subtraction.
             rest = domain & ~np.isin(real.levels[variable], levels)
-            if 0 < len(np.unique(real.households[rest])) < MIN_HOUSEHOLDS:
+            if 0 < len(np.unique(real.households[rest])) < real.scheme.least:
                 levels = levels[:-1]
             model.terms.extend((variable, int(level)) for level in levels)
         predictors = list(map(names.index, analysis.predictors))
@@ -115,7 +115,8 @@ def compare(case: Case, analysis: Analysis, domains: list[np.ndarray]) -> list[d
     """Each term's lower end, estimate and upper end in both files, given their domains' rows."""
     model = Model.of(analysis, case.real, domains[0])
     used, table = model.data(case.real, domains[0])
-    if not table.size or not all(_hides(column, case.real.households[used]) for column in table.T):
+    households, least = case.real.households[used], case.real.scheme.least
+    if not table.size or not all(_hides(column, households, least) for column in table.T):
         raise NotApplicableError(TOO_FEW)
     fit = model.fit(case.real, used, table)
     errors = standard_errors(fit.influence, case.real, case.settings.replicate_scale)
@@ -127,7 +128,7 @@ def compare(case: Case, analysis: Analysis, domains: list[np.ndarray]) -> list[d
         line = {"term": label, "overlap": None if lost else overlap(real, synthetic)}
         shown = [real.tolist(), None if lost else synthetic.tolist()]
         if analysis.kind == "quantile":
-            holders = Holders(table[:, 0], case.real.households[used])
+            holders = Holders(table[:, 0], households, least)
             shown = [ends and list(map(holders.publishable, ends)) for ends in shown]
         if not np.isnan(real).any():
             lines.append(line | dict(zip(("real", "synthetic"), shown, strict=True)))
@@ -140,7 +141,9 @@ def _synthetic_intervals(
     """As wide as the real design would make them: more synthetic rows add no information."""
     used, table = model.data(case.synthetic, domain)
     try:
-        fit = model.fit(case.synthetic, used, table) if used.sum() >= MIN_HOUSEHOLDS else None
+        fit = (
+            model.fit(case.synthetic, used, table) if used.sum() >= case.real.scheme.least else None
+        )
     except NotConvergedError:
         fit = None
     if fit is None:
@@ -162,11 +165,11 @@ def _intervals(
 def _common(real: Rows, variable: int, rows: np.ndarray) -> np.ndarray:
     levels = real.levels[variable]
     holders = count_households(levels[rows], real.households[rows], levels.max() + 1)
-    return np.flatnonzero(holders >= MIN_HOUSEHOLDS)
+    return np.flatnonzero(holders >= real.scheme.least)
 
 
-def _hides(column: np.ndarray, households: np.ndarray) -> bool:
-    """Whether there are five households, of which none or five depart from the commonest value."""
+def _hides(column: np.ndarray, households: np.ndarray, least: int) -> bool:
+    """Whether `least` households hold it, and none or as many depart from its commonest value."""
     values, counts = np.unique(column, return_counts=True)
     departing = len(np.unique(households[column != values[counts.argmax()]]))
-    return len(np.unique(households)) >= MIN_HOUSEHOLDS and not 0 < departing < MIN_HOUSEHOLDS
+    return len(np.unique(households)) >= least and not 0 < departing < least

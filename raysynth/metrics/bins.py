@@ -7,7 +7,7 @@ import numpy as np
 
 from raysynth.encoding.rounding import roundest_between
 from raysynth.metrics.distribution import SLACK, Distribution
-from raysynth.survey.variable import MIN_HOUSEHOLDS, count_households
+from raysynth.survey.variable import count_households
 
 BINS = 10
 REACH = 5  # a stand-in is the roundest number within this many distinct values of the real one
@@ -19,6 +19,7 @@ class Holders:
 
     numbers: np.ndarray
     households: np.ndarray
+    least: int  # a value of fewer households is rare
 
     @cached_property
     def _counts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +32,7 @@ class Holders:
 
     def is_rare(self, number: float) -> bool:
         values, holders = self._counts
-        return 0 < holders[values == number].sum() < MIN_HOUSEHOLDS
+        return 0 < holders[values == number].sum() < self.least
 
     def stand_in(self, number: float) -> float:
         """The number itself, or, if it is a rare value, a round one nearby that is not."""
@@ -40,7 +41,7 @@ class Holders:
         values = self._counts[0]
         at = int(np.searchsorted(values, number))
         # Never reach into the tails, whose distance would show in the choice.
-        inner = min(at, len(values) - 1 - at) - MIN_HOUSEHOLDS
+        inner = min(at, len(values) - 1 - at) - self.least
         reach = min(REACH, inner)
         if reach > 0:
             wide = roundest_between(values[at - reach], values[at + reach])
@@ -51,16 +52,16 @@ class Holders:
         return roundest_between(min(number, other), max(number, other))
 
     def publishable(self, number: float) -> float | None:
-        """A stand-in, or None for a number out among the five most extreme households."""
+        """A stand-in, or None for a number out among the `least` most extreme households."""
         sides = self.between(-np.inf, np.nextafter(number, np.inf)), self.between(number, np.inf)
-        return self.stand_in(number) if min(sides) >= MIN_HOUSEHOLDS else None
+        return self.stand_in(number) if min(sides) >= self.least else None
 
 
 def fit_edges(holders: Holders, weights: np.ndarray) -> np.ndarray:
     """Edges of bins that are closed on the left.
 
     A value with a tenth of the weight or more has a bin to itself, and the other values are cut
-    at their weighted deciles. No bin holds between one and four households.
+    at their weighted deciles. No bin is rare, though one may be empty.
     """
     whole = Distribution.of(holders.numbers, weights)
     heavy = whole.values[np.diff(whole.cumulative) >= 1 / BINS - SLACK]
@@ -78,6 +79,6 @@ def fit_edges(holders: Holders, weights: np.ndarray) -> np.ndarray:
         below, above = holders.between(edges[-1], edge), holders.between(edge, np.inf)
         # Only a spike may border on an empty bin: other edges would then give away an extreme.
         bounds_spike = edge in spikes or np.nextafter(edge, -np.inf) in spikes
-        if all(count >= MIN_HOUSEHOLDS or (bounds_spike and not count) for count in (below, above)):
+        if all(count >= holders.least or (bounds_spike and not count) for count in (below, above)):
             edges.append(edge)
     return np.array(edges[1:])

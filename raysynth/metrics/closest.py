@@ -10,7 +10,6 @@ from raysynth.metrics.distribution import Distribution
 from raysynth.metrics.points import Points, distance_blocks
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.uncertainty import Z
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 QUANTILES = {"dcr_5th": 0.05, "dcr_median": 0.5}
 
@@ -38,7 +37,7 @@ class Closest:
             to_holdout[rows] = block[:, len(train) : len(train) + size].min(axis=1)
             tied = np.flatnonzero(block == block.min(axis=1, keepdims=True))
             row, nearest = np.divmod(tied, len(real))
-            share = synthetic.weights[rows] / np.bincount(row)
+            share = 1 / len(synthetic) / np.bincount(row)  # a copy exposes, whatever its weight
             credit += np.bincount(nearest, share[row], len(real))
 
         # Were nothing remembered, each household's credit would fall to the training part by the
@@ -80,9 +79,9 @@ def _quantiles(distances: Distribution) -> dict[str, float]:
     return {name: float(distances.quantile(share)) for name, share in QUANTILES.items()}
 
 
-def _curves(sides: dict[str, Distribution], rows: int) -> dict[str, Any]:
-    """Quantiles that stay clear of the extremes and of steps of fewer than five rows."""
-    steps = min(50, rows // MIN_HOUSEHOLDS)
+def _curves(sides: dict[str, Distribution], rows: Rows) -> dict[str, Any]:
+    """Quantiles that stay clear of the extremes and of steps of a few rows."""
+    steps = min(50, len(rows) // rows.scheme.least)
     shares = np.arange(1, steps) / max(steps, 1)
     curves = {name: np.round(side.quantile(shares), 3).tolist() for name, side in sides.items()}
     return {"shares": shares.tolist(), **curves}
@@ -92,7 +91,7 @@ def _compute(case: Case) -> Result:
     closest = Closest.of(case.real, case.holdout, case.synthetic, case.rng)
     return Result(
         closest.scores() | _quantiles(closest.to_train),
-        _curves({"train": closest.to_train, "holdout": closest.to_holdout}, len(case.synthetic)),
+        _curves({"train": closest.to_train, "holdout": closest.to_holdout}, case.synthetic),
         (_unseen_rows(case) if case.detailed else {}) | _quantiles(closest.to_holdout),
         {"memorised_share": closest.memorised_interval},
     )
@@ -115,8 +114,9 @@ METRIC = Metric(
     "exposure",
     "Each synthetic row's distance to its closest record (DCR) among training rows, and among "
     "equally many holdout rows; a positive shift means nearer to training rows. The memorised "
-    "share uses all real rows: it is the share of copies that would explain how often the "
-    "closest record is a training row. The quantiles' yardstick is the distance to the holdout.",
+    "share uses all real rows, and counts rows alike: it is the share of copies that would "
+    "explain how often the closest record is a training row. "
+    "The quantiles' yardstick is the distance to the holdout.",
     _compute,
     {
         "wasserstein_dcr": Measure("Wasserstein-DCR"),

@@ -8,6 +8,7 @@ from raysynth.metrics.rows import Rows
 from raysynth.metrics.uncertainty import share_interval
 
 ODDS_ALLOWED = 2.0  # a model of the training rows meets them somewhat more often than strangers do
+ODDS_NOTICED = 1.25  # beyond these, whole copies are a sign in the report
 
 
 def matches(real: np.ndarray, households: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -30,13 +31,15 @@ def _copies(real: Rows, synthetic: Rows) -> dict[str, np.ndarray]:
     return {"copy": whole, "near_copy": nearly}
 
 
-def beyond_chance(hits: np.ndarray, controls: np.ndarray, real: Rows) -> float:
+def beyond_chance(
+    hits: np.ndarray, controls: np.ndarray, real: Rows, odds: float = ODDS_ALLOWED
+) -> float:
     """The share of `hits` left after chance, which `controls`, one for each real row, give."""
     # A synthetic file may mirror the population or the sample, so either rate is chance.
     by_population = max(0.0, real.weights @ controls - controls.mean())
     chance = min(1.0, share_interval(controls, real.households)[1] + by_population)
-    allowed = ODDS_ALLOWED * chance / (1 + (ODDS_ALLOWED - 1) * chance)
-    return max(0.0, share_interval(hits, np.arange(len(hits)))[0] - allowed)
+    allowed = odds * chance / (1 + (odds - 1) * chance)
+    return float(max(0.0, share_interval(hits, np.arange(len(hits)))[0] - allowed))
 
 
 def copy_excess(real: Rows, other: Rows) -> float:
@@ -51,6 +54,8 @@ def _compute(case: Case) -> Result:
         result.values[f"{name}_share"] = hits.mean()
         result.values[f"{name}_excess"] = beyond_chance(hits, controls, case.real)
         result.yardsticks |= {f"{name}_share": controls.mean(), f"{name}_excess": 0.0}
+        if name == "copy":
+            result.details["noticed"] = beyond_chance(hits, controls, case.real, ODDS_NOTICED) > 0
     repeats = [pd.Index(rows.records()).duplicated() for rows in (case.synthetic, case.real)]
     ours, real = (float(one.mean()) for one in repeats)
     result.values["repeated_share"], result.yardsticks["repeated_share"] = ours, real

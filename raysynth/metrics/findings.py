@@ -1,4 +1,4 @@
-"""Everything that an evaluation found. None of it describes fewer than five households."""
+"""Everything that an evaluation found. None of it describes fewer than `min_households`."""
 
 from dataclasses import dataclass
 
@@ -22,6 +22,8 @@ class FileSize:
 @dataclass(frozen=True)
 class Findings:
     seed: int
+    min_households: int
+    notes: list[str]  # on how the files were read
     files: dict[str, FileSize]  # real, synthetic and, if there is one, holdout
     variables: list[str]
     checks: list[Check]

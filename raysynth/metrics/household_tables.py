@@ -7,7 +7,6 @@ import numpy as np
 from raysynth.metrics.base import Case, Measure, Metric, Result
 from raysynth.metrics.homes import Homes
 from raysynth.survey.members import owners
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 Cells = tuple[np.ndarray, np.ndarray]  # some households' cells, and their weights
 
@@ -77,7 +76,7 @@ def _compute(case: Case) -> Result:
             result.values[name] = float(np.mean(errors))
     if real.structure.age:
         result.values["partner_age_tvd"] = _error(sides, _ages)
-    common = np.flatnonzero(np.bincount(_sizes(real)[0]) >= MIN_HOUSEHOLDS)
+    common = np.flatnonzero(np.bincount(_sizes(real)[0]) >= case.real.scheme.least)
     shares = [np.bincount(*_sizes(one), minlength=LARGEST + 1).round(3) for one in sides]
     result.details = {
         "sizes": [[int(size), shares[0][size], shares[1][size]] for size in common],

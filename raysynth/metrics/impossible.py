@@ -7,7 +7,6 @@ import numpy as np
 
 from raysynth.metrics.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.rows import Rows
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 NOBODY, SEVERAL = -1, -2
 RARE, IMPOSSIBLE = 1, 2  # flags of a row with an unseen pair
@@ -87,7 +86,7 @@ def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> 
         cells, index, rows = np.unique(
             synthetic.levels[pair][:, listable], axis=1, return_inverse=True, return_counts=True
         )
-        weights = np.bincount(index, synthetic.weights[listable]) * (rows >= MIN_HOUSEHOLDS)
+        weights = np.bincount(index, synthetic.weights[listable]) * (rows >= train.scheme.least)
         if weights.any():
             codings = [train.scheme.codings[variable] for variable in pair]
             levels = zip(codings, cells[:, weights.argmax()], strict=True)

@@ -8,23 +8,27 @@ from raysynth.metrics.rows import Rows
 from raysynth.metrics.scheme import Scheme
 from raysynth.rules.households.structure import Structure
 from raysynth.survey.survey import Survey
+from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 
 class Reference:
     """The rows that a generator saw, and real rows that it did not. Each is encoded once."""
 
-    def __init__(self, train: Survey, holdout: Survey | None = None) -> None:
+    def __init__(
+        self, train: Survey, holdout: Survey | None = None, least: int = MIN_HOUSEHOLDS
+    ) -> None:
         self.train = train
         self.holdout = holdout
+        self.least = least  # the rarity threshold
         self._latest: tuple[Survey, Rows] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Encodings are quicker to make again than to send."""
-        return Reference, (self.train, self.holdout)
+        return Reference, (self.train, self.holdout, self.least)
 
     @cached_property
     def scheme(self) -> Scheme:
-        return Scheme.of(self.train, self.holdout)
+        return Scheme.of(self.train, self.holdout, self.least)
 
     @cached_property
     def train_rows(self) -> Rows:

@@ -9,7 +9,7 @@ import pandas as pd
 from raysynth.metrics.scheme import Scheme
 from raysynth.survey.design import Design
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import MIN_HOUSEHOLDS, count_households
+from raysynth.survey.variable import count_households
 
 TOTAL_MASS = 2**52
 
@@ -101,7 +101,7 @@ class Rows:
         """For each of at least `size` levels, whether enough households hold it to be shown."""
         levels = self.levels[variable]
         holders = count_households(levels, self.households, max(size, levels.max() + 1))
-        return holders >= MIN_HOUSEHOLDS
+        return holders >= self.scheme.least
 
     def answer_hashes(self, variable: int, binned: bool = False) -> np.ndarray:
         """64 bits for each row's answer, such that their sum identifies a set of answers."""

@@ -21,7 +21,7 @@ class Scale:
     ranks: Distribution  # of training and holdout rows together, so that it favours neither
 
     @classmethod
-    def of(cls, name: str, surveys: list[Survey]) -> Self:
+    def of(cls, name: str, surveys: list[Survey], least: int) -> Self:
         columns = [np.asarray(survey.variables[name].numbers) for survey in surveys]
         shares = [survey.weights * len(survey) / survey.population for survey in surveys]
         ranks = Distribution.of(np.concatenate(columns), np.concatenate(shares))
@@ -29,7 +29,7 @@ class Scale:
         if not held.any():
             return cls(np.empty(0), 0.0, 1.0, ranks)
         numbers, weights = columns[0][held], shares[0][held]
-        edges = fit_edges(Holders(numbers, surveys[0].households[held]), weights)
+        edges = fit_edges(Holders(numbers, surveys[0].households[held], least), weights)
         mean = np.average(numbers, weights=weights)
         variance = np.average((numbers - mean) ** 2, weights=weights) if np.ptp(numbers) else 1.0
         return cls(edges, float(mean), float(np.sqrt(variance)), ranks)
@@ -69,16 +69,17 @@ class Coding:
 @dataclass(frozen=True)
 class Scheme:
     codings: tuple[Coding, ...]
+    least: int  # households, of which anything that is published tells
 
     @classmethod
-    def of(cls, train: Survey, holdout: Survey | None) -> Self:
+    def of(cls, train: Survey, holdout: Survey | None, least: int) -> Self:
         surveys = [train] if holdout is None else [train, holdout]
         codings = []
         for name, variable in train.answers.items():
             labels = [label for survey in surveys for label in survey.variables[name].labels]
-            scale = None if variable.numbers is None else Scale.of(name, surveys)
+            scale = None if variable.numbers is None else Scale.of(name, surveys, least)
             codings.append(Coding(name, tuple(dict.fromkeys(labels)), scale))
-        return cls(tuple(codings))
+        return cls(tuple(codings), least)
 
     @property
     def names(self) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from raysynth.errors import InputError
 from raysynth.settings import Settings
 from raysynth.survey.survey import Survey
+from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 
 class Analysis(Settings):
@@ -35,6 +36,7 @@ class MetricSettings(Settings):
     analyses: tuple[Analysis, ...] = ()  # none: some are picked
     keys: tuple[str, ...] = ()  # what an intruder knows; none: some are picked
     targets: tuple[str, ...] = ()  # what an intruder wants; none: some are picked
+    min_households: Annotated[int, Field(ge=MIN_HOUSEHOLDS)] = MIN_HOUSEHOLDS  # to show anything
     neighbours: Annotated[int, Field(ge=1, le=5_000)] = 5  # k of density, coverage and KL
     nu: Annotated[float, Field(gt=0, lt=1)] = 0.05  # the weight left outside SVDD's sphere
     replicate_scale: Annotated[float, Field(gt=0)] | None = None  # none: from the replicates

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from raysynth.metrics.catalogue import MEASURES
+from raysynth.metrics.objective import MEMORISED_LIMIT
 from raysynth.metrics.scoring import Score
 
 DEFAULTS = {
     "copy_excess": 0.01,
     "near_copy_excess": 0.02,
     "shadow_excess": 0.05,
-    "memorised_share_low": 0.5,
+    "memorised_share_low": MEMORISED_LIMIT,
 }
 
 

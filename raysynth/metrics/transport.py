@@ -24,7 +24,7 @@ def transport_cost(supply: np.ndarray, demand: np.ndarray, costs: np.ndarray) ->
     arcs = np.empty(0, np.int64)
     while budget > 0:
         found = _cheapest_arcs(costs, tree.potential[:sources], tree.potential[sources:-1])
-        arcs = np.unique(np.append(arcs, found[found >= 0]), sorted=True)
+        arcs = np.unique(np.append(arcs, found[found >= 0]))
         tails, heads = np.divmod(arcs, sinks)
         prices = costs[tails, heads].astype(np.float64)
         tails, heads = tails.astype(np.int32), (heads + sources).astype(np.int32)

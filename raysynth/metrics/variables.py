@@ -8,7 +8,6 @@ from raysynth.metrics.base import Case, Measure, Metric, Result
 from raysynth.metrics.distribution import Distribution
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.uncertainty import share_variances
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 SHOWN_LABELS = 12
 
@@ -21,13 +20,13 @@ def kolmogorov_smirnov(real: Distribution, synthetic: Distribution) -> float:
 
 
 def _shown_levels(real: Rows, variable: int, shares: np.ndarray) -> np.ndarray:
-    """The levels that get a bar of their own. The rest, if any, have five households in all."""
+    """The levels that get a bar of their own. The rest, if any, are not rare together."""
     shown = real.common(variable, len(shares))
     bins = real.scheme.codings[variable].bins
     shown[bins + np.argsort(-shares[bins:] * shown[bins:], stable=True)[SHOWN_LABELS:]] = False
     # A small remainder could be had by subtraction, so it takes in the smallest bar.
     remainder = len(np.unique(real.households[~shown[real.levels[variable]]]))
-    if 0 < remainder < MIN_HOUSEHOLDS and shown.any():
+    if 0 < remainder < real.scheme.least and shown.any():
         shown[np.where(shown, shares, np.inf).argmin()] = False
     return shown
 
@@ -89,8 +88,8 @@ METRIC = Metric(
     "distribution",
     "Each variable's weighted distribution is set beside that of the training rows. Surprise is "
     "by how many standard deviations its total variation exceeds what sampling alone gives two "
-    "files of these sizes, weights and households. An answer is lost if five households gave it "
-    "and no synthetic row does.",
+    "files of these sizes, weights and households. An answer is lost if it is not rare "
+    "and no synthetic row gives it.",
     _compute,
     {
         "tvd_max": Measure("Total variation, worst variable", percent=True),

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from raysynth.release.model import Model
 
-HEAD = """SYNTHETIC DATA: no row is a real respondent's record.
+HEAD = """SYNTHETIC DATA: every row is drawn from a model. Some may equal a real person's by chance.
 Made by raysynth {version} with the model {name}. Weighted by {weight}, the rows stand for the
 survey's population. Standard errors from this file say nothing about the survey's sampling error.
 {links}

@@ -96,7 +96,7 @@ class Copies:
     def note(self, redrawn: int, units: str) -> str:
         note = f"Redrew {redrawn} {units} for equalling unique real ones."
         if allowed := self.rows.allowed:
-            note += f" Such rows are held to {allowed:.1%}, the rate of unseen real rows."
+            note += f" Up to {allowed:.1%} of the rows may, as so many unseen real ones do."
         return note
 
     def _hash(self, variables: Mapping[str, Variable]) -> np.ndarray:

@@ -17,16 +17,20 @@ from raysynth.release.model import Model
 from raysynth.rules.households.plan import Stage
 from raysynth.survey.files import check_output, sibling, write_table
 from raysynth.survey.household_file import SUFFIX
-from raysynth.survey.schema import Column
+from raysynth.survey.schema import WITHHELD, Column, Schema
 
 ZONE = "zone"
 MISSES = "misses"
 
 
+def _released(schema: Schema) -> dict[str, Column]:
+    return {name: one for name, one in schema.columns.items() if one.kind not in WITHHELD}
+
+
 def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The households and the persons. A survey that came in two files gets its own two back."""
     schema, plan = model.schema, model.logic.plan
-    headers = {column.header(name): name for name, column in schema.columns.items()}
+    headers = {column.header(name): name for name, column in _released(schema).items()}
     key = [header for header, name in headers.items() if name in schema.names("household")]
     if plan is None or not set(key) <= set(frame):
         raise InputError("these rows are persons alone, so they have no household file")
@@ -64,14 +68,18 @@ class Files:
         if households is None and model.logic.plan and model.schema.has_household_file:
             households = sibling(path, SUFFIX)
         misses = sibling(path, MISSES, ".csv") if totals else None
-        return cls(model, path, None if households is None else Path(households), misses)
+        return cls(
+            model, path, None if households is None else Path(households).expanduser(), misses
+        )
 
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.persons, self.households, self.misses) if path]
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
-        taken = [Path(one).resolve() for one in inputs if isinstance(one, str | PathLike)]
+        taken = [
+            Path(one).expanduser().resolve() for one in inputs if isinstance(one, str | PathLike)
+        ]
         for path in self.paths:
             check_free(path, overwrite)
             check_output(path)
@@ -86,7 +94,7 @@ class Files:
         overwrite: bool,
     ) -> list[Path]:
         """No file appears before all are whole. `misses` is asked after the last part."""
-        columns = {ZONE: Column(kind="categorical"), **self.model.schema.columns}
+        columns = {ZONE: Column(kind="categorical"), **_released(self.model.schema)}
         schema = self.model.schema.model_copy(update={"columns": columns})
         with ExitStack() as stack:
             drafts = {path: stack.enter_context(staged(path, overwrite)) for path in self.paths}

@@ -62,12 +62,14 @@ class Sample:
         for batch, places in population.draw(self.spread):
             batch.numbers.pop(RATIO, None)
             frame = self._frame(frames, batch, np.ones(len(batch)))
-            if totals.names is not None and ZONE not in frame:
-                frame.insert(0, ZONE, totals.names.array.take(np.repeat(places, batch.sizes)))
+            if totals.zones.names is not None and ZONE not in frame:
+                frame.insert(0, ZONE, totals.zones.names.array.take(np.repeat(places, batch.sizes)))
             yield frame
         self._note(tally)
         self.misses = misses = totals.misses(population.reached)
         off = misses["miss"].abs().sum() / max(1.0, totals.counts.sum())
+        homes = f" in {frames.households:,} households" * bool(self.model.logic.plan)
+        self.notes += [*totals.notes, f"Drew {frames.rows:,} persons{homes}."]
         self.notes.append(
             f"Missed {len(misses):,} of {len(totals.counts):,} totals, by {off:.2%} of their sum."
         )

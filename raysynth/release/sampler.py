@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raysynth.errors import InputError, RaysynthError
+from raysynth.errors import InputError, UnusableModelError
 from raysynth.generators.base import Arrays, Generator
 from raysynth.release.batch import COPIED, Batch, Tally, Variables
 from raysynth.release.calibration import rank
@@ -104,7 +104,7 @@ class Sampler:
             batch = batch.take(fresh)
         tally.tried, tally.usable = tally.tried + count, tally.usable + len(batch.sizes)
         if tally.tried >= SMALLEST_PART and tally.usable < LEAST_YIELD * tally.tried:
-            raise RaysynthError(tally.verdict())
+            raise UnusableModelError(tally.verdict())
         return batch
 
     def variables(self, batch: Batch) -> Variables:
@@ -126,8 +126,9 @@ class Sampler:
         found: list[Batch] = []
         while (held := sum(map(len, found))) < count:
             if held < LEAST_IN_REGION * self.part_size * (len(found) - 10):
-                named = " and ".join(self.logic.encoders[variable].name for variable in region)
-                raise InputError(f"the model has no households with a zone's {named}")
+                answers = [(self.logic.encoders[one], state) for one, state in region.items()]
+                named = " and ".join(f"{one.name} = {one.labels[state]}" for one, state in answers)
+                raise InputError(f"zones: the model cannot produce {named}")
             drawing = Drawing(self.rows(self.part_size, rng), margins, rng, Tally())
             for variable in range(max(region) + 1):
                 if variable in region:

@@ -8,7 +8,8 @@ import numpy as np
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
 from raysynth.metrics.thresholds import DEFAULTS
-from raysynth.report.wording import Wording, listed, percent
+from raysynth.report.wording import Wording, percent
+from raysynth.survey.table import listed
 
 Tone = Literal["good", "mixed", "bad", "unknown"]
 
@@ -88,7 +89,7 @@ def population(findings: Findings) -> Answer:
     variables = variables_by_surprise(findings)
     off = [one["variable"] for one in variables if is_off(one)]
     if off:
-        evidence.append(f"Off by more than sampling explains: {listed(off)}.")
+        evidence.append(f"Off by more than sampling explains: {listed(off, 3)}.")
     elif variables:
         evidence.append("No single variable is off by more than sampling explains.")
     if auc is not None:
@@ -113,7 +114,15 @@ def plausibility(findings: Findings) -> Answer:
         f"Counting rare answers too (SSCIOT), it is {percent(unseen.value)} against "
         f"{percent(unseen.yardstick)}.",
     ]
-    excess = score.value - score.yardstick
+    excess, homes = score.value - score.yardstick, findings.scores["impossible_household_share"]
+    if homes.value is not None and homes.yardstick is not None:
+        of_homes = homes.value - homes.yardstick
+        evidence.insert(
+            0 if of_homes > max(excess, FEW_IMPOSSIBLE) else len(evidence),
+            f"{percent(homes.value)} of the households are impossible, as one with two heads is; "
+            f"so are {percent(homes.yardstick)} of real ones.",
+        )
+        excess = max(excess, of_homes)
     if excess > MANY_IMPOSSIBLE:
         return Answer(question, "bad", "No, many are impossible.", evidence)
     if excess > FEW_IMPOSSIBLE:
@@ -146,6 +155,7 @@ def exposure(findings: Findings) -> Answer:
         )
     signs = [name for name, limit in RISKS.items() if (scores[name].interval or (0,))[0] > limit]
     signs += [name for name in EXCESSES if scores[name].value]
+    signs += ["copy_share"] if findings.metrics["copies"].details.get("noticed") else []
     evidence += [f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs]
     unmade = [MEASURES[name].title.lower() for name in RISKS if scores[name].value is None]
     if unmade:
@@ -219,7 +229,9 @@ def summarise(findings: Findings, wording: Wording) -> str:
     unmet = [check.sentence for check in findings.checks if check.status != "met"]
     faults = [fault for fault in worst(findings, wording) if fault not in unmet]
     lines += [f"What is worst? {fault}" for fault in faults[:1]]
-    return "\n".join([*lines, decision(findings)[1], *(f"  {sentence}" for sentence in unmet)])
+    return "\n".join(
+        [*findings.notes, *lines, decision(findings)[1], *(f"  {one}" for one in unmet)]
+    )
 
 
 def worst_member_pairs(findings: Findings, count: int) -> list[tuple[str, float, float]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from raysynth.metrics.catalogue import MEASURES, METRICS
+from raysynth.metrics.findings import all_scores
 from raysynth.metrics.scoring import Outcome, Score
 from raysynth.report.page import environment
 
@@ -39,7 +40,7 @@ class Contender:
     failure: str = ""
 
     def take(self, outcomes: dict[str, Outcome]) -> None:
-        self.scores = {k: score for one in outcomes.values() for k, score in one.scores.items()}
+        self.scores = all_scores(outcomes)
         self.curves = outcomes["neighbours"].details
 
     @property

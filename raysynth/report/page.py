@@ -5,6 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
 from raysynth.report import answers, charts, wording
+from raysynth.survey.table import listed
 
 TOPICS = {
     "distribution": "Distribution",
@@ -28,7 +29,7 @@ def environment() -> Environment:
     templates.filters |= {
         "number": wording.number,
         "percent": wording.percent,
-        "listed": wording.listed,
+        "listed": listed,
         "whole": "{:,}".format,
     }
     templates.globals |= {

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from raysynth.survey.schema import Schema
+from raysynth.survey.table import listed
 from raysynth.survey.variable import MISSING
 
 NO_VALUE = "\N{EN DASH}"
@@ -27,12 +28,6 @@ def percent(share: float | None) -> str:
         return NO_VALUE
     decimals = 0 if abs(share) < 1e-12 else 2 if abs(share) < 0.00095 else 1
     return f"{round(100 * share, decimals) + 0.0:.{decimals}f}%"
-
-
-def listed(words: list[str], most: int = 3) -> str:
-    if len(words) > most + 1:
-        words = [*words[:most], f"{len(words) - most} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from raysynth.generators.sequential.features import coarse_classes
 from raysynth.release.model import Model
 from raysynth.survey.survey import Survey
 from raysynth.survey.table import listed
-from raysynth.survey.variable import MISSING, NUMBER, Variable, count_households
+from raysynth.survey.variable import MISSING, Variable
 
 NEW_CODE = 3  # times the rarity threshold; with fewer households it may just have been rare before
 CLASSES = 12  # of a number
 NOISE_FACTOR, LEAST_DRIFT = 2.0, 0.02
+RECODED = 0.5  # a variable that drifts further tells the waves apart, as a month does
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Changes:
             comparable,
         )
 
+    @property
+    def judged(self) -> list[str]:
+        """Those on which a contest is fair: on the others, any new model would win."""
+        return [name for name in self.comparable if self.drift.get(name, 0) <= RECODED]
+
     def lines(self, most: int = 8) -> list[str]:
         lists = {
             "New variables": self.new,
@@ -71,11 +77,7 @@ class Changes:
 
 
 def _new_codes(survey: Survey, name: str, encoder: Encoder, least: int) -> list[str]:
-    variable = survey.variables[name]
-    rows = variable.codes != NUMBER
-    size = max(1, len(variable.labels))
-    holders = count_households(variable.codes[rows], survey.households[rows], size)
-    common = (variable.labels[code] for code in np.flatnonzero(holders >= least))
+    common = survey.variables[name].common_labels(survey.households, least)
     return [label or "blank" for label in common if label not in encoder.labels]
 
 

@@ -44,8 +44,9 @@ def release(
     share = f" (one household in {scored.stride})" if scored.stride > 1 else ""
     for note in (*model.notes, f"Scoring the synthetic file{share}."):
         work.say(note)
-    pool = cluster.pool(Reference(parts.fitted, parts.test))
-    settings = job.evaluation.model_dump(exclude_unset=True)
+    least = max(model.settings.min_households, job.evaluation.min_households)
+    pool = cluster.pool(Reference(parts.fitted, parts.test, least))
+    settings = job.evaluation.model_dump(exclude_unset=True) | {"min_households": least}
     evaluation = evaluate(parts.fitted, scored.frame(), parts.test, pool=pool, **settings)
 
     work.journal.add("writing")

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 from unittest.mock import patch
 
 from raysynth.cluster.session import cloud_switches, session
+from raysynth.cluster.storage import Storage
+from raysynth.errors import InputError
 from raysynth.study.job import Job
 from raysynth.study.work import Work
 from raysynth.survey.survey import Survey
@@ -58,12 +60,12 @@ class Services:
 @contextmanager
 def services(job: Job, addresses: Addresses, work: Work, run_name: str) -> Iterator[Services]:
     """Whatever cannot be reached or met is reported before a run is opened."""
-    from raysynth.cluster.storage import Storage
-
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, cloud_switches()))
-        storage = Storage.open(job.cluster.storage or str(work.folder), work.id)
-        stack.push(lambda error, *details: None if error and work.started else storage.delete())
+        address = job.cluster.storage or str(work.folder)
+        storage = Storage.open(address, work.id)
+        work.journal.add("storage", address=address, job=work.id)
+        stack.push(lambda error, *details: None if error and work.started else _clear(work))
         registry = stack.enter_context(open_registry(addresses.tracking, job.title))
         # Ray frees the workers of a stopped Ray Train trial only if its dashboard runs.
         dashboard = job.search.use_train or job.cluster.trial_workers > 1
@@ -76,6 +78,17 @@ def services(job: Job, addresses: Addresses, work: Work, run_name: str) -> Itera
         courier = Courier(registry.connection, work.journal, work.id, work.place)
         run = stack.enter_context(parent_run(stack.enter_context(courier), run_name))
         yield Services(work, cluster, run, registry, courier)
+
+
+def _clear(work: Work) -> None:
+    """The checkpoints of every attempt, wherever it kept them."""
+    for address, job in {(one["address"], one["job"]) for one in work.journal.find("storage")}:
+        try:
+            Storage.open(address, job).delete()
+        except (InputError, OSError):
+            work.say(
+                f"Could not delete the checkpoints in {address}/{job}, which are confidential."
+            )
 
 
 def _code_version() -> str:

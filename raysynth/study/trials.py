@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from raysynth.errors import RaysynthError
+from raysynth.errors import UnusableModelError
 from raysynth.journal import Journal
 from raysynth.study.job import Job
 from raysynth.study.progress import Bar
@@ -85,7 +85,7 @@ class Trials:
         if usable:
             return min(usable, key=lambda t: (t.status != "finished", t.scores["objective"]))
         if refused := [trial for trial in self.trials.values() if trial.reason]:
-            raise RaysynthError(f"no trial is usable; {refused[0].name}: {refused[0].reason}")
+            raise UnusableModelError(f"no trial is usable; {refused[0].name}: {refused[0].reason}")
         return None
 
     def _end(self, trial: Trial, status: str, reason: str | None) -> None:

@@ -68,8 +68,11 @@ class Ledger:
 
 def new_waves(place: Path, ledger: Ledger, settle_seconds: float, say: Say) -> Iterator[Wave]:
     """The files in a folder, or of a pattern, in the order of their names and numbers."""
-    for path in sorted(_files(place), key=_natural):
-        wave = Wave.of(path)
+    for path in _files(place):
+        try:
+            wave = Wave.of(path)
+        except FileNotFoundError:
+            continue  # renamed while earlier waves were processed
         if not ledger.has("file", wave.digest):
             # A copy may keep its source's time of modification, but not its time of change.
             time.sleep(
@@ -81,6 +84,12 @@ def new_waves(place: Path, ledger: Ledger, settle_seconds: float, say: Say) -> I
                 say(f"{path.name} is still being written, and is left for the next call.")
 
 
+def latest_wave(place: Path) -> Wave:
+    if not (files := _files(place)):
+        raise InputError(f"there is no wave in {place}")
+    return Wave.of(files[-1])
+
+
 def _files(place: Path) -> list[Path]:
     if place.exists():
         found = list(place.iterdir()) if place.is_dir() else [place]
@@ -90,8 +99,9 @@ def _files(place: Path) -> list[Path]:
         if not folder.is_dir() or not re.search(r"[*?[]", str(place)):
             raise InputError(f"there is no folder or file {place}")
         found = [Path(name) for name in glob(str(place))]  # noqa: PTH207
-    return [path for path in found if path.is_file() and not UNFINISHED.search(path.name)]
+    files = [path for path in found if path.is_file() and not UNFINISHED.search(path.name)]
+    return sorted(files, key=lambda path: order_of(str(path)))
 
 
-def _natural(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+def order_of(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

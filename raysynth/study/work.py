@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from raysynth.atomic import check_folder
-from raysynth.errors import InputError
+from raysynth.errors import InputError, UnusableModelError
 from raysynth.journal import Journal
 from raysynth.study.job import Job
 from raysynth.study.progress import Say
@@ -54,16 +54,19 @@ class Work:
             return job.model_copy(update={"seed": same[0]["seed"]})
         if self.journal.find("tracked", action="points") and not overwrite:
             raise InputError(
-                f"{self.folder.parent} holds an unfinished run of another job or other data; "
-                "repeat its command to finish it, or pass --overwrite to discard it"
+                f"{self.folder.parent} holds an unfinished run of another job, other data or "
+                "another raysynth; repeat its command to finish it, or discard it with --overwrite"
             )
         secret = self.secret if self.journal.records else secrets.token_hex(8)
+        stores = self.journal.find("storage")
         self.journal.path.unlink()
         for path in self.folder.iterdir():
             if path.is_dir():
                 shutil.rmtree(path)
         self.journal = Journal(self.journal.path)
         self.journal.add("job", mark=mark, seed=job.seed, id=secrets.token_hex(8), secret=secret)
+        for store in stores:  # so that the discarded job's checkpoints are deleted too
+            self.journal.add(**store)
         return job
 
 
@@ -86,7 +89,9 @@ def working_in(out: Path, say: Say) -> Iterator[Work]:
             yield work
         except BaseException as error:
             unfinished = work.started
-            if unfinished and not isinstance(error, InputError):
+            if unfinished and isinstance(error, UnusableModelError):
+                say(f"To try this job with another seed, delete {out / NAME}.")
+            elif unfinished and not isinstance(error, InputError):
                 say("The finished training is kept, and the same command resumes the run.")
             raise
         finally:
@@ -103,6 +108,5 @@ def _mark(verb: str, job: Job, survey: Survey) -> str:
     settings = job.model_dump(mode="json", exclude=FREE_TO_CHANGE | unset)
     del settings["data"]  # the survey stands for it, wherever its file lies
     facts = [verb, version("raysynth"), settings, survey.schema.model_dump(mode="json")]
-    return sha256(
-        json.dumps([*facts, survey.fingerprint, bool(job.data.holdout)]).encode()
-    ).hexdigest()
+    rows = survey.row_hashes().tobytes()  # in their order, by which the split goes
+    return sha256(json.dumps([*facts, bool(job.data.holdout)]).encode() + rows).hexdigest()

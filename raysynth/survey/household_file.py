@@ -14,6 +14,7 @@ from raysynth.survey.files import Table, sibling
 from raysynth.survey.table import CellTable, listed
 
 SUFFIX = "households"  # of a household file that raysynth writes beside the persons' file
+SECOND = "_household"  # ends the name of its column, where the two files disagree
 
 
 def key_texts(columns: Sequence[Cells]) -> np.ndarray:
@@ -44,7 +45,7 @@ def join(persons: CellTable, households: CellTable, key: Sequence[str]) -> CellT
         if name in columns:
             renamed.append(name)
         while name in columns:
-            name += "_household"
+            name += SECOND
         columns[name], described[name] = cells, own | {"file": "households"}
     notes = [
         *households.notes,
@@ -53,7 +54,7 @@ def join(persons: CellTable, households: CellTable, key: Sequence[str]) -> CellT
     if vacant := len(households) - len(np.unique(rows)):
         notes.append(f"Left out the households that have no persons: {vacant:,}.")
     if renamed:
-        notes.append(f"The files disagree on {listed(renamed)}; the households' end in _household.")
+        notes.append(f"The files disagree on {listed(renamed)}; the households' end in {SECOND}.")
     return replace(persons, columns=columns, described=described).noting(*notes)
 
 

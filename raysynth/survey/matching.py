@@ -25,14 +25,16 @@ def spelled_like(cells: Cells, column: Column, labels: Collection[str] | None) -
     blanks = pa.array([text for text in BLANKS if text not in labels], pa.string())
     texts = pc.if_else(pc.is_in(cells.texts, blanks), MISSING, cells.texts)
     if column.kind in CODED:
-        texts = pa.array(_matched(texts.to_pylist(), list(labels)), pa.string())
+        texts = pa.array(_matched(texts.to_pylist(), list(labels), column), pa.string())
     return cells if texts.equals(cells.texts) else cells.respelled(texts)
 
 
-def _matched(texts: list[str], labels: list[str]) -> list[str]:
+def _matched(texts: list[str], labels: list[str], column: Column) -> list[str]:
     meanings = _meanings(labels)
     shared = Counter(meanings)
     only = {m: label for m, label in zip(meanings, labels, strict=True) if shared[m] == 1}
+    worded = Counter(column.value_labels.values())  # as R writes a factor
+    only |= {words: code for code, words in column.value_labels.items() if worded[words] == 1}
     known, present = set(labels), set(texts)
     matched = []
     for text, meaning in zip(texts, _meanings(texts), strict=True):

@@ -1,6 +1,6 @@
 """Rows as members of households. `sizes` describes rows that lie household by household."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -38,17 +38,16 @@ def weight_is_shared(weights: np.ndarray, households: np.ndarray) -> bool:
 
 
 def household_weights(
-    weights: np.ndarray, households: np.ndarray, further: Iterable[Variable]
-) -> np.ndarray:
-    """For each row, the weight of its household.
-
-    Where members differ in weight, it is a further weight that they share, or else their mean.
-    """
-    for ratios in further if not weight_is_shared(weights, households) else ():
+    weights: np.ndarray, households: np.ndarray, further: Mapping[str, Variable]
+) -> tuple[np.ndarray, str]:
+    """For each row, the weight of its household; and in words, which that is."""
+    if weight_is_shared(weights, households):
+        return _means(weights, households), "that of its members"
+    for name, ratios in further.items():
         own = np.nan_to_num(np.asarray(ratios.numbers)) * weights
         if (own > 0).all() and weight_is_shared(own, households):
-            return _means(own, households)
-    return _means(weights, households)
+            return _means(own, households), name
+    return _means(weights, households), "the mean of its members'"
 
 
 def _means(values: np.ndarray, households: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from raysynth.atomic import staged
+from raysynth.survey.members import owners, positions
 from raysynth.survey.survey import Survey
 
 WEIGHT = "weight"
@@ -26,9 +27,9 @@ def simulate_population(households: int = 60_000, seed: int = 0) -> pd.DataFrame
     """Every person of a small country."""
     rng = np.random.default_rng(seed)
     sizes = rng.choice([1, 2, 3, 4, 5], households, p=[0.3, 0.32, 0.17, 0.14, 0.07])
-    household = np.repeat(np.arange(households), sizes)
+    household = owners(sizes)
     persons = len(household)
-    member = np.arange(persons) - (np.cumsum(sizes) - sizes)[household]
+    member = positions(sizes) - 1
     region = rng.choice(len(REGIONS), households, p=REGION_SHARES)[household]
     rents = (rng.random(households) < 0.35)[household]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from raysynth.errors import InputError
 from raysynth.survey.columns import read_under, to_variable
@@ -23,7 +24,7 @@ from raysynth.survey.notes import summarise
 from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
 from raysynth.survey.separators import plain_numbers
 from raysynth.survey.table import CellTable, listed
-from raysynth.survey.variable import MIN_HOUSEHOLDS, NUMBER, Variable, count_households
+from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable, count_households
 
 Names = str | Sequence[str]
 MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
@@ -76,10 +77,16 @@ class Survey:
             raise InputError("no column is left to synthesise, besides weights and identifiers")
         self._hold(table, weights)
         self.notes = summarise(table, self.schema, self.variables, suggested)
+        if (count := self.households.max() + 1) < len(self):
+            self.notes.append(
+                f"There are {count:,} households of {len(self) / count:.1f} persons on average. "
+                f"A household's weight is {self._household_weights()[1]}."
+            )
 
     def _hold(self, table: CellTable, weights: np.ndarray) -> None:
         self._table = table
-        self.weights = weights
+        self.weights, self.weighted = weights, self.schema.weight in table.columns
+        self.with_weightless: Survey | None = None  # every row alike, if `read_like` dropped some
         self.variables = {
             name: to_variable(name, table.columns[name], self.schema, weights)
             for name in self.schema.names(*MODELLED)
@@ -90,6 +97,10 @@ class Survey:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def __repr__(self) -> str:
+        head = f"A survey of {len(self):,} rows, for a population of {self.population:,.0f}."
+        return "\n".join([head, *self.notes])
 
     @property
     def population(self) -> float:
@@ -104,17 +115,31 @@ class Survey:
     @property
     def household_weights(self) -> np.ndarray:
         """For each row, the weight of its household."""
-        further = [self.variables[name] for name in self.schema.names("further_weight")]
+        return self._household_weights()[0]
+
+    def _household_weights(self) -> tuple[np.ndarray, str]:
+        further = {name: self.variables[name] for name in self.schema.names("further_weight")}
         return household_weights(self.weights, self.households, further)
 
     @property
     def fingerprint(self) -> str:
         """Of the content, whatever the file's format or the order of its rows."""
+        return sha256(np.sort(self.row_hashes()).tobytes()).hexdigest()
+
+    def row_hashes(self) -> np.ndarray:
+        """Of all cells. They identify respondents, so they must never be stored."""
         rows = np.zeros(len(self), dtype=np.uint64)
         for name, cells in self._table.columns.items():
-            texts = np.array([f"{name}\0{text}" for text in cells.texts.to_pylist()], dtype=object)
+            spelled = pc.replace_substring_regex(cells.texts, r"^(-?\d+)\.0*$", r"\1").to_pylist()
+            texts = np.array([f"{name}\0{text}" for text in spelled], dtype=object)
             rows += pd.util.hash_array(texts, categorize=False)[cells.codes]
-        return sha256(np.sort(rows).tobytes()).hexdigest()
+        return rows
+
+    @property
+    def lasting_key(self) -> list[str]:
+        """The columns by which a household or a person is known again in a later wave."""
+        names = self.schema.names("household") or self.schema.names("identifier")
+        return sorted(names, key=str.casefold)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -146,9 +171,8 @@ class Survey:
 
     def drawing_lots(self, key: bytes) -> "Survey":
         """With a lot for each household, by a keyed hash of its identifier or else of its row."""
-        schema = self.schema
-        names = schema.names("household") or schema.names("identifier") or [*self.variables]
-        keys = key_texts([self._table.columns[name] for name in sorted(names, key=str.casefold)])
+        names = self.lasting_key or sorted(self.variables, key=str.casefold)
+        keys = key_texts([self._table.columns[name] for name in names])
         firsts = np.unique(self.households, return_index=True)[1]
         hashes = [blake2b(text.encode(), key=key, digest_size=6).digest() for text in keys[firsts]]
         lots = np.array([int.from_bytes(one) for one in hashes]) / 2**48
@@ -188,25 +212,31 @@ class Survey:
         read = read_under(table, self.schema, labels, household_file)
         _check_rows(read, table)
         if lacking := [name for name in self.variables if name not in read.columns]:
-            raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}")
-        weights = np.full(len(read), self.population / len(read))
-        if self.schema.weight in read.columns:
-            read, weights = weighted_rows(read, self.schema.weight)
+            hint = "; name any household file with --households" * (
+                len(self) > self.households.max() + 1
+            )
+            raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}{hint}")
+        weight, alike = self.schema.weight, np.full(len(read), self.population / len(read))
+        if weight not in read.columns:
+            return self._like(read.noting(f"There is no column {weight}: rows count alike."), alike)
+        other = self._like(*weighted_rows(read, weight))
+        if (read.columns[weight].numbers == 0).any():
+            other.with_weightless = self._like(read, alike)
+        return other
+
+    def _like(self, table: CellTable, weights: np.ndarray) -> "Survey":
         other = copy.copy(self)
-        other._hold(read, weights)
-        other.notes = list(read.notes)
+        other._hold(table, weights)
+        other.notes = list(table.notes)
         return other
 
     def shareable_schema(self) -> Schema:
         """The schema without the values that few households hold."""
-        labels = {name: self._common(variable) for name, variable in self.variables.items()}
+        labels = {
+            name: variable.common_labels(self.households, MIN_HOUSEHOLDS)
+            for name, variable in self.variables.items()
+        }
         return self.schema.restricted_to(labels).model_copy(update={"reading": self.schema.reading})
-
-    def _common(self, variable: Variable) -> list[str]:
-        rows = variable.codes != NUMBER
-        size = max(1, len(variable.labels))
-        holders = count_households(variable.codes[rows], self.households[rows], size)
-        return [variable.labels[code] for code in np.flatnonzero(holders >= MIN_HOUSEHOLDS)]
 
 
 def read_survey(

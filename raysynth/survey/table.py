@@ -101,8 +101,9 @@ def require_name(name: str, names: Collection[str], why: str) -> str:
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _check_distinct(names: Sequence[str]) -> None:

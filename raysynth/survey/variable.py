@@ -44,6 +44,12 @@ class Variable:
         places = np.unique(np.nan_to_num(self.numbers), return_inverse=True)[1]
         return np.where(self.codes == NUMBER, places + len(self.labels), self.codes)
 
+    def common_labels(self, households: np.ndarray, least: int) -> tuple[str, ...]:
+        """Those that this many households hold, and that may therefore be stored or shown."""
+        rows = self.codes != NUMBER
+        holders = count_households(self.codes[rows], households[rows], max(1, len(self.labels)))
+        return tuple(self.labels[code] for code in np.flatnonzero(holders >= least))
+
     def codes_in(self, labels: tuple[str, ...], unknown: int) -> np.ndarray:
         """The rows' codes in another list of labels. NUMBER stays NUMBER."""
         position = {label: code for code, label in enumerate(labels)}

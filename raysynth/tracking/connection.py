@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from errno import ENOSPC
 from typing import TypeVar
 
 from filelock import FileLock
@@ -41,7 +42,7 @@ def persist(call: Callable[[], Result]) -> Result:
         try:
             return call()
         except Exception as error:
-            if isinstance(error, RaysynthError):
+            if isinstance(error, RaysynthError) or getattr(error, "errno", None) == ENOSPC:
                 raise
             if time.monotonic() > deadline:
                 raise outage(error) from None

@@ -87,30 +87,35 @@ class Courier:
             self._pulse = time.monotonic()
 
     def _deliver(self, record: Record) -> None:
-        client, ids = self.client, self._known()
-        path, value, moment = record["run"], record["value"], record["time"]
+        client, value, moment = self.client, record["value"], record["time"]
+        known = record["run"] in self._known()
+        run = self._found_or_made(record["run"], moment)
         match record["action"]:
-            case "open" if path not in ids:
-                ids[path] = self._create(path, moment)
-            case "open":
-                client.update_run(ids[path], "RUNNING")
-                client.set_tag(ids[path], PULSE, int(time.time()))
+            case "open" if known:
+                client.update_run(run, "RUNNING")
+                client.set_tag(run, PULSE, int(time.time()))
             case "settings":
-                client.log_batch(ids[path], params=[Param(*pair) for pair in value.items()])
+                client.log_batch(run, params=[Param(*pair) for pair in value.items()])
             case "points":
-                client.log_batch(ids[path], [Metric(k, v, moment, step) for k, v, step in value])
+                client.log_batch(run, [Metric(k, v, moment, step) for k, v, step in value])
             case "file" if Path(value).exists():
-                client.log_artifact(ids[path], value)
+                client.log_artifact(run, value)
             case "tag":
-                client.set_tag(ids[path], *value)
+                client.set_tag(run, *value)
             case "end":
-                client.set_terminated(ids[path], value, moment)
+                client.set_terminated(run, value, moment)
+
+    def _found_or_made(self, path: str, moment: int) -> str:
+        """A run that somebody deleted in mid-job is made anew."""
+        if path not in (ids := self._known()):
+            ids[path] = self._create(path, moment)
+        return ids[path]
 
     def _create(self, path: str, moment: int) -> str:
         parent, _, name = path.rpartition("/")
         tags = {JOB: self.job, PATH: path}
         if parent:
-            tags["mlflow.parentRunId"] = self.run_id(parent)
+            tags["mlflow.parentRunId"] = self._found_or_made(parent, moment)
         else:
             self._end_abandoned()
             tags |= {PLACE: self.place, PULSE: str(int(time.time()))}

@@ -34,9 +34,6 @@ class Registry:
     def versions(self) -> list[Version]:
         return persist(self._versions)
 
-    def champion(self) -> Version | None:
-        return next((one for one in self.versions() if one.champion), None)
-
     def crown(self, number: int) -> None:
         if number not in [one.number for one in self.versions()]:
             raise InputError(f"the registered model {self.name!r} has no version {number}")

@@ -157,7 +157,7 @@ def test_bins_hold_five_households_or_none_and_no_edge_is_a_rare_value(seed):
         rng.random(size) < rng.random() + 0.1
     )
     households = rng.integers(0, size, size)
-    edges = fit_edges(Holders(numbers, households), rng.lognormal(0, 2, size))
+    edges = fit_edges(Holders(numbers, households, 5), rng.lognormal(0, 2, size))
     holders = pd.Series(households).groupby(numbers).nunique()
     assert not np.isin(edges, holders.index[holders < 5]).any()
     in_bins = pd.Series(households).groupby(np.digitize(numbers, edges)).nunique()

@@ -73,12 +73,15 @@ def test_planted_faults_are_counted_under_household_weights(unseen, score):
     )
 
 
-def test_strangers_under_one_roof_are_seen(unseen, score):
+def test_strangers_under_one_roof_are_seen(real, unseen, score):
     shuffled, partners = unseen.copy(), unseen.role == "partner"
     shuffled.loc[partners, "age"] = np.random.default_rng(0).permutation(unseen.age[partners])
     result = score(shuffled).scores
     assert result["partner_age_tvd"] > 2 * score(unseen).scores["partner_age_tvd"]
     assert result["impossible_household_share"] > 0.05
+    scattered = unseen.assign(household=np.random.default_rng(0).permutation(unseen.household))
+    summary = rs.evaluate(real[0], scattered, skip=set(OTHERS) - {"impossible"}).summary()
+    assert "No, many are impossible" in summary
 
 
 def test_copied_households_are_seen(real, score):

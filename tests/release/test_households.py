@@ -72,19 +72,30 @@ def test_a_saved_model_draws_the_same_on_any_number_of_threads(model, tmp_path, 
     assert again.groupby("household").person.first().eq(1).all()
 
 
-def test_estimates_hold_under_a_separate_household_weight(population):
+@pytest.mark.parametrize("name", ["home_weight", "DB090"])
+def test_estimates_hold_under_a_separate_household_weight(population, name):
     sample = draw_sample(population)
     rng = np.random.default_rng(0)
     factors = np.where(sample.sex == "F", 1.5, 0.7) * rng.uniform(0.9, 1.1, len(sample))
     sample = sample.assign(home_weight=sample.weight, weight=(sample.weight * factors).round(3))
-    survey = rs.Survey(sample, "weight", "household", numeric=NUMERIC)
+    sample["home_weight"] *= np.round(rng.uniform(0.7, 0.8, 60_001), 3)[sample.household]
+    survey = rs.Survey(sample.rename(columns={"home_weight": name}), "weight", "household")
+    assert survey.notes[-1].endswith(f"A household's weight is {name}.")
     rows = rs.Synthesizer("trees", seed=0).fit(survey).sample(20_000, seed=0)
+    rows = rows.rename(columns={name: "home_weight"})
     assert (rows.groupby("household").home_weight.nunique() == 1).all()
     assert share(rows, rows.sex == "F") == pytest.approx(share(sample, sample.sex == "F"), abs=0.01)
     real, drawn = (one[one.role == "head"] for one in (sample, rows))
     for part in ("role == 'head'", "tenure == 'rented'", "sex == 'F'"):
         wanted = real.query(part).home_weight.sum()
         assert drawn.query(part).home_weight.sum() == pytest.approx(wanted, rel=0.04)
+
+
+def test_a_stray_household_costs_the_others_no_head(population):
+    sample = draw_sample(population, 600)
+    sample.loc[sample.index[sample.role == "partner"][:3], "role"] = "head"
+    rows = rs.Synthesizer(seed=0).fit(rs.Survey(sample, "weight")).sample(10_000, seed=0)
+    assert (rows.role == "head").groupby(rows.household).sum().eq(1).all()
 
 
 def test_a_very_large_household_is_left_out(population):

@@ -64,6 +64,47 @@ def test_empty_tiny_and_contradicting_zones_get_the_closest_fit(labour_model):
     assert missed.to_numpy().tolist() == [["odd", "person", 6, 10, 4]]
 
 
+@pytest.mark.parametrize("persons", [3_200, 5_000])
+def test_a_person_total_gives_way_to_household_totals(labour_model, persons):
+    sizes = [("household", count, {"household_size": n}) for n, count in enumerate((4, 3, 3), 1)]
+    totals = table(*[(unit, 100 * n, more) for unit, n, more in sizes], ("person", persons, {}))
+    people = labour_model.sample(seed=0, totals=totals)
+    assert people.groupby("household").size().value_counts().to_dict() == {1: 400, 2: 300, 3: 300}
+
+
+def test_the_number_of_households_comes_first(labour_model):
+    totals = table(
+        *[("household", count, {"zone": count}) for count in (0, 2_000)],
+        *[("household", 5_000, {"zone": zone, "tenure": "Rented"}) for zone in (0, 2_000)],
+    )
+    people = labour_model.sample(seed=0, totals=totals)
+    assert people.groupby("zone").household.nunique().to_dict() == {2_000: 2_000}
+
+
+def test_a_region_among_the_totals_places_its_zone(labour_model):
+    lines = [(1, "01", 50), (2, "05", 50), (3, "abroad", 0)]
+    totals = table(*[("household", n, {"zone": zone, "region": code}) for zone, code, n in lines])
+    homes = labour_model.split(labour_model.sample(seed=0, totals=totals))[0]
+    assert homes.groupby(["zone", "region"]).size().to_dict() == {(1, "01"): 50, (2, "05"): 50}
+
+
+def test_codes_that_no_total_reaches_are_named_or_left_out(population):
+    sample = population[population.household <= 1_500].assign(weight=1.0, zone="old")
+    sample["cars"] = np.array([0, 1, 2, 3, 99])[sample.household % 5]
+    survey = rs.Survey(sample, "weight", "household", drop="zone")
+    model = rs.Synthesizer("trees", seed=0).fit(survey)
+    totals = table(
+        ("household", 100, {}),
+        ("household", 60, {"cars": "2+"}),
+        ("person", 30, {"education": "university|vocatonal"}),
+        ("person", 20, {"earnings": "3000+"}),
+    ).assign(zone=7)
+    homes = model.split(model.sample(seed=0, totals=totals))[0]
+    assert (homes.cars.isin([2, 3]).sum(), set(homes.zone)) == (60, {7})
+    assert "Nobody in the model has education = vocatonal." in model.notes
+    assert "No band of earnings holds the special code -9." in model.notes
+
+
 def test_a_zone_of_an_unusual_kind_is_met(labour_model):
     totals = table(("household", 900, {}), ("person", 900, {}), ("person", 900, {"age": "80+"}))
     people = labour_model.sample(seed=0, totals=totals)
@@ -103,6 +144,8 @@ def test_persons_alone_meet_person_totals(labour_survey):
         ),
         (("person", 5, {"age": "150+"}), r"cannot produce age = 150\+"),
         (("person", 5, {"age": "0-9", "status": "employed"}), "age = 0-9 with status = employed"),
+        (("household", 5, {"age": "0-14"}), "age = 0-14 with a head"),
+        (("person", "1,200", {}), "without thousands separators"),
         (("person", 5, {"age": "young"}), "'young' is no number or band"),
         (("person", 5, {"height": "2"}), "height"),
         (("dwelling", 5, {}), "must be household or person"),

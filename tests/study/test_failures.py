@@ -108,7 +108,7 @@ def test_a_run_outlives_its_workers_and_its_tracking_server(
 
 
 def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
-    folder, command, journal, tracked, capsys
+    folder, command, journal, tracked, planted, capsys
 ):
     out = folder / "out"
 
@@ -123,8 +123,10 @@ def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
     first = command(folder, *COMMAND, plot=killed)
     assert first.status == -signal.SIGKILL, first.said
     assert not first.survivors
-    assert main([*COMMAND, "--set=epochs=9"]) == 2
-    assert "unfinished run of another job" in capsys.readouterr().err
+    planted.frame[::-1].to_csv("sorted.csv", index=False)  # would be split otherwise
+    for change in ("epochs=9", "data.path=sorted.csv"):
+        assert main([*COMMAND, f"--set={change}"]) == 2
+        assert "unfinished run of another job" in capsys.readouterr().err
 
     second = command(folder, *COMMAND, plot=interrupted)
     assert second.status == 130, second.said

@@ -38,7 +38,10 @@ SPOILED = ["retrain.cold=true", "learn_rules=false", "calibrate=false", "epochs=
 
 def wave(population, seed):
     rows = draw_sample(population, 1_500, seed)
-    return rows.assign(household=rows.household.map("home{:06}".format))
+    months = 3 * seed + rows.household % 3
+    return rows.assign(
+        month=months.map("m{}".format), household=rows.household.map("home{:06}".format)
+    )
 
 
 def in_a_slump(rows):
@@ -61,6 +64,7 @@ def panel(population, command, tmp_path_factory):
     in_a_slump(wave(population, 2)).to_csv(folder / "waves/w10.csv", index=False)
     both = command(folder, "retrain", "job.toml", "--seed=1")
     in_a_slump(wave(population, 3)).to_csv(folder / "waves/w11.csv", index=False)
+    wave(population, 0).to_csv(folder / "waves/w8.csv", index=False)
     spoiled = command(folder, "retrain", "job.toml", "--seed=1", *map("--set={}".format, SPOILED))
     return SimpleNamespace(folder=folder, out=folder / "job-waves", both=both, spoiled=spoiled)
 
@@ -87,7 +91,8 @@ def test_a_better_challenger_is_promoted_and_a_spoiled_one_is_not(panel, call):
     assert [(one["name"], one["outcome"], one["version"]) for one in ledger] == [
         ("w9.csv", "promoted", 1),
         ("w10.csv", "promoted", 2),
-        ("w11.csv", "not better", 3),
+        ("w8.csv", "earlier", 3),
+        ("w11.csv", "not better", 4),
     ]
     assert champion(call) == ["2", "w10.csv"]
     assert champion(call, "--version=1") == ["1", "w9.csv"]
@@ -100,7 +105,7 @@ def test_what_changed_is_reported(panel):
         "New variables: remote.",
         "Lost variables: occupation.",
         "Emptied variables: search_length.",
-        "New codes: education (college).",
+        "New codes: education (college) and month (m6, m7 and m8).",
     ):
         assert line in panel.both.said
     (drift,) = (line for line in panel.both.said.splitlines() if "Drift" in line)
@@ -116,6 +121,7 @@ def test_each_version_records_what_it_was_made_from(panel, tracked):
     survey = rs.read_survey(panel.folder / "waves/w10.csv", "weight", "household")
     assert (tags["wave"], tags["data"]) == ("w10.csv", survey.fingerprint)
     assert json.loads(tags["settings"])["width"] == 384
+    assert tags["start"] == "from 1"
     assert tags["code"].startswith("0.")
 
 
@@ -136,7 +142,7 @@ def test_a_repeat_an_overlap_and_a_file_cut_short_change_nothing(panel, call):
     assert call("retrain", "job.toml") == (0, "There is no new wave.\n")
 
     rows = pd.read_csv(waves / "w11.csv", dtype=str)
-    rows[::-1].to_csv(waves / "resaved.tsv", sep="\t", index=False)
+    rows.assign(age=rows.age + ".0")[::-1].to_csv(waves / "resaved.tsv", sep="\t", index=False)
     rows[: len(rows) // 2].to_csv(waves / "w12.csv", index=False)
     with FileLock(panel.out / ".lock"):
         assert call("retrain", "job.toml") == (0, "Another call is at work in job-waves.\n")
@@ -151,6 +157,16 @@ def test_a_repeat_an_overlap_and_a_file_cut_short_change_nothing(panel, call):
         "trained on this wave's controls" in call("retrain", "job.toml", "--set=split.test=0.3")[1]
     )
     assert champion(call) == ["2", "w10.csv"]
+
+
+def test_another_store_is_refused_and_afresh_needs_no_contest(panel, call, command):
+    status, said = call("retrain", "job.toml", "--tracking-uri=sqlite:///elsewhere.db")
+    assert (status, "has none of 'panel'" in said) == (2, True)
+
+    afresh = command(panel.folder, "retrain", "job.toml", "--afresh", "--set=epochs=1")
+    assert afresh.status == 0, afresh.said
+    assert "5\tw12.csv\tauto\tcold" in call("champion", "panel")[1]
+    assert champion(call) == ["5", "w12.csv"]
 
 
 def test_a_file_that_is_still_growing_is_left_for_later(tmp_path):

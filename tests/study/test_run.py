@@ -58,7 +58,7 @@ def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
         "report.html",
     }
     rows = pd.read_csv(main.out / "release" / "synthetic.csv")
-    assert list(rows) == list(planted.frame)
+    assert list(rows) == list(planted.frame.drop(columns="household"))  # a GAN draws persons alone
     assert len(rows) == len(planted.frame)
     assert rows.weight.sum() == pytest.approx(planted.frame.weight.sum())
     assert json.loads((main.out / "scores.json").read_text())["scores"]["wasserstein"] > 0

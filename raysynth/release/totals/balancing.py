@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from raysynth.survey.members import first_rows, owners, positions
+
 RIDGE = 0.01  # lets totals that contradict each other settle on a compromise
 NEWTON_STEPS = 40
 SEARCHES = ((16, 128), (64, 1_024), (256, 8_192))  # kinds tried for leaving, and for coming in
@@ -66,20 +68,27 @@ class Balance:
         """Households on offer. One is taken twice only when its kind has run out."""
         expected = self.stock * self.chances(self.kinds)
         drawn = np.diff(np.floor(np.cumsum(expected) + rng.random()), prepend=0).astype(int)
-        counts = self._swapped(np.minimum(drawn, self.stock), expected, rng)
+        counts = self._swapped(np.minimum(drawn, self.stock), self.targets, expected, rng)
+        # A large miss of a lesser total must not cost a greater one, so the lesser gives way.
+        for rank in np.unique(self.importance)[:-1]:
+            targets = np.where(self.importance > rank, self.targets, counts @ self.kinds)
+            counts = self._swapped(counts, targets, expected, rng)
         on_offer = np.bincount(self.kind_of)
-        kinds = np.repeat(np.arange(len(counts)), counts)
-        turns = np.arange(len(kinds)) - (np.cumsum(counts) - counts)[kinds]
-        places = (np.cumsum(on_offer) - on_offer)[kinds] + turns % on_offer[kinds]
+        kinds, turns = owners(counts), positions(counts) - 1
+        places = first_rows(on_offer)[kinds] + turns % on_offer[kinds]
         return np.sort(np.argsort(self.kind_of, kind="stable")[places])
 
     def _swapped(
-        self, counts: np.ndarray, expected: np.ndarray, rng: np.random.Generator
+        self,
+        counts: np.ndarray,
+        targets: np.ndarray,
+        expected: np.ndarray,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """Likely kinds are tried first. A last, empty kind lets a household just come or go."""
         scale = np.sqrt(self.importance)
         kinds = np.vstack([self.kinds, np.zeros(len(scale))]) * scale
-        gaps = (counts @ self.kinds - self.targets) * scale
+        gaps = (counts @ self.kinds - targets) * scale
         counts, stock, effort = np.append(counts, 0), np.append(self.stock, 0), 0
         while effort < len(SEARCHES) and np.abs(gaps / scale).max() > 0.5:
             leaving, coming = (

@@ -11,9 +11,11 @@ from raysynth.errors import InputError
 from raysynth.survey.cells import Cells, parse_codes
 from raysynth.survey.matching import spelled_like
 from raysynth.survey.schema import Column
+from raysynth.survey.table import find_name
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 BLANK = "(blank)"
+NO_ANSWER = re.compile(r"-\d+|9+[6-9]")
 _NUMBER = r"-?\d+(?:\.\d+)?"
 BANDS = [
     re.compile(pattern.replace("#", _NUMBER))
@@ -35,20 +37,23 @@ class Condition:
     def parse(cls, text: str, encoder: Encoder, column: Column) -> "Condition":
         """A code that the model lacks is kept, and is met by nobody."""
         meanings = {meaning: code for code, meaning in column.value_labels.items()}
-        known = text in encoder.labels or text in meanings
+        meanings |= {code: code for code in encoder.labels}
+        known = find_name(text, meanings)
         labels, bands = [], []
         for part in [text] if known else [part.strip() for part in text.split("|")]:
             label = MISSING if part == BLANK else _spelled(part, encoder, column)
-            label = label if label in encoder.labels else meanings.get(part, label)
+            label = meanings.get(find_name(label, meanings) or label, label)
             if label in encoder.labels or label == MISSING or label in column.special:
                 labels.append(label)
             elif (band := _band(part)) and encoder.numeric:
                 bands.append(band)
             elif band:  # small counts often pass for codes
-                numbers = zip(encoder.labels, parse_codes(encoder.labels), strict=True)
-                labels += [code for code, number in numbers if band[0] <= number <= band[1]]
+                labels += _codes_within(band, encoder, column)
             elif encoder.numeric:
-                raise InputError(f"{part!r} is no number or band, such as 15-64, 65+ or <15")
+                raise InputError(
+                    f"{part!r} is no number or band, such as 15-64, 65+ or <15; "
+                    "in a spreadsheet, which takes 1-4 for a date, write 1 to 4"
+                )
             else:
                 labels.append(label)
         return cls(encoder.name, tuple(labels), tuple(bands))
@@ -67,6 +72,15 @@ class Condition:
         for low, high in self.bands:
             flags[len(encoder.labels) :] |= (encoder.ranges[1] >= low) & (encoder.ranges[0] <= high)
         return np.flatnonzero(flags)
+
+
+def _codes_within(band: tuple[float, float], encoder: Encoder, column: Column) -> list[str]:
+    """An open band, such as 2+, does not reach the codes for no answer."""
+    numbers = zip(encoder.labels, parse_codes(encoder.labels), strict=True)
+    within = [code for code, number in numbers if band[0] <= number <= band[1]]
+    if max(map(abs, band)) < 1e300:
+        return within
+    return [code for code in within if not (code in column.missing or NO_ANSWER.fullmatch(code))]
 
 
 def _spelled(text: str, encoder: Encoder, column: Column) -> str:

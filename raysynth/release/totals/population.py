@@ -6,13 +6,15 @@ from itertools import count, islice
 
 import numpy as np
 
+from raysynth.errors import InputError
 from raysynth.release.batch import Batch, Tally
 from raysynth.release.blocks import BLOCK_ROWS, Spread, one_thread
 from raysynth.release.copies import Copies
 from raysynth.release.margins import Margins
 from raysynth.release.sampler import SMALLEST_PART, Sampler
 from raysynth.release.totals.balancing import Balance
-from raysynth.release.totals.table import Control, Region, Totals
+from raysynth.release.totals.table import Control, Totals
+from raysynth.release.totals.zones import Region
 
 Drawn = tuple[Batch, np.ndarray, Tally]  # with what each household adds to each total
 
@@ -70,8 +72,8 @@ class Population:
     def __post_init__(self) -> None:
         totals, margins = self.totals, self.sampler.margins()
         self.reached = np.zeros(len(totals.counts))
-        order = np.argsort(totals.zone_of, kind="stable")
-        self._lines = np.split(order, np.cumsum(np.bincount(totals.zone_of))[:-1])
+        order = np.argsort(totals.zones.of_line, kind="stable")
+        self._lines = np.split(order, np.cumsum(np.bincount(totals.zones.of_line))[:-1])
         self._importance = np.array(
             [IMPORTANCE[bool(one.conditions) if one.households else 2] for one in totals.controls]
         )
@@ -84,13 +86,20 @@ class Population:
         self._demand = np.array(
             [self._expected(*self._targets(z)) for z in range(len(self._lines))]
         )
+        for lines in self._lines:
+            wanted = lines[totals.counts[lines] > 0]
+            if len(wanted) and not self._usual[totals.control_of[lines]].any():
+                raise InputError(
+                    f"totals, data row {wanted[0] + 1}: this is too rare in the model to tell the "
+                    "size of its zone; add the number of households or persons"
+                )
         self.rows = int(self._demand.sum() * pilot.sizes.mean())  # roughly
 
     def draw(self, spread: Spread) -> Iterator[tuple[Batch, np.ndarray]]:
         """Households in blocks, with the zone of each. Zones come region by region."""
         zones: dict[Region, list[int]] = {}
         for zone in np.flatnonzero(self._demand).tolist():
-            zones.setdefault(self.totals.regions[zone], []).append(zone)
+            zones.setdefault(self.totals.zones.regions[zone], []).append(zone)
         orders = {region: self._orders(region, own) for region, own in zones.items()}
         planned = spread(self._source, [order for some in orders.values() for order in some])
         parts, places, any_yet = [self._none], [np.empty(0, dtype=int)], False
@@ -127,7 +136,7 @@ class Population:
         return float(importance @ targets / max(importance @ self._usual[controls], 1e-3))
 
     def _fill(self, zone: int, stock: _Stock, supply: Iterator[Drawn]) -> Iterator[Batch]:
-        (controls, targets), region = self._targets(zone), self.totals.regions[zone]
+        (controls, targets), region = self._targets(zone), self.totals.zones.regions[zone]
         reached = np.zeros(len(self._usual))
         rng = np.random.default_rng([self.seed, 5, zone])
         for turns in range(int(np.ceil(self._demand[zone] / MOST_AT_ONCE)), 0, -1):

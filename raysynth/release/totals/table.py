@@ -1,5 +1,6 @@
-"""A tidy table of known totals, and the regions in which its zones lie."""
+"""A tidy table of known totals."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,21 +12,22 @@ from raysynth.release.batch import Variables
 from raysynth.release.model import Model
 from raysynth.release.output import ZONE
 from raysynth.release.totals.conditions import Condition
+from raysynth.release.totals.zones import Zones
 from raysynth.rules.exclusions import unpack
-from raysynth.rules.households.plan import SIZE, Stage
+from raysynth.rules.households.plan import POSITION, SIZE
+from raysynth.survey.cells import Cells
 from raysynth.survey.dtypes import from_texts
 from raysynth.survey.files import Table, read_table
-from raysynth.survey.household_file import key_texts
 from raysynth.survey.members import first_rows, owners
 from raysynth.survey.schema import CODED, Column, Kind
 from raysynth.survey.separators import plain_numbers
-from raysynth.survey.table import CellTable, require_name
+from raysynth.survey.table import CellTable, listed, require_name
 
 UNIT, COUNT, HOUSEHOLD_SIZE = "unit", "count", "household_size"
+HEAD = "a head, whose answers are the household's"
+PERSONS_ALONE = "the model draws persons alone; fit it with --household"
 MOST_CONTROLS = 1_000  # distinct kinds of total, over all zones
 MOST_COUNT = 200_000_000
-
-Region = tuple[tuple[int, int], ...]  # variables, each with its state
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,12 @@ class Totals:
     table: CellTable
     controls: list[Control]
     control_of: np.ndarray  # for each line of the table
-    zone_of: np.ndarray
     counts: np.ndarray
-    regions: list[Region]  # of each zone
-    names: pd.Series | None  # of each zone, where the table has zones
+    zones: Zones
+    notes: list[str]
 
     @classmethod
-    def read(cls, source: Table, zones: Table | None, model: Model) -> "Totals":
+    def read(cls, source: Table, places: Table | None, model: Model) -> "Totals":
         table = _read(source, model)
         for name in (UNIT, COUNT):
             require_name(name, table.columns, "which a table of totals needs")
@@ -63,26 +64,15 @@ class Totals:
             place = cells.first_row(bad)
             raise InputError(f"totals, {place}: the count is no number from 0 to {MOST_COUNT:,}")
         counts = cells.numbers[cells.codes]
-        controls, control_of = _controls(table, counts, model)
-        if ZONE not in table.columns:
-            if zones is not None:
-                raise InputError(f"a table of zones needs totals with a column {ZONE!r}")
-            return cls(table, controls, control_of, np.zeros(len(table), int), counts, [()], None)
-        cells = table.columns[ZONE]
-        if not cells.filled.all():
-            raise InputError(f"totals, {cells.first_row(~cells.filled)}: the zone is blank")
-        zone_of, keys = pd.factorize(key_texts([cells]))
-        firsts = np.unique(zone_of, return_index=True)[1]
-        column = Column(kind="categorical", dtype=cells.dtype or "str")
-        names = from_texts(cells.texts, cells.codes[firsts], column)
-        regions: list[Region] = [()] * len(keys)
-        if ZONE in model.variables:
-            if zones is not None:
-                raise InputError(f"the survey has a column {ZONE!r} itself; rename it, and refit")
-            regions = _regions(CellTable({ZONE: cells.take(firsts)}), model)
-        elif zones is not None:
-            regions = _look_up(pd.Index(keys), names, _read(zones, model), model)
-        return cls(table, controls, control_of, zone_of, counts, regions, names)
+        if ZONE in table.columns:
+            zones = Zones.of(table, counts, None if places is None else _read(places, model), model)
+        elif places is None:
+            zones = Zones(np.zeros(len(table), int), [()], None, [])
+        else:
+            raise InputError(f"a table of zones needs totals with a column {ZONE!r}")
+        counted = {name: one for name, one in table.columns.items() if name not in zones.columns}
+        controls, control_of = _controls(counted, counts, model)
+        return cls(table, controls, control_of, counts, zones, _notes(controls, model))
 
     def misses(self, reached: np.ndarray) -> pd.DataFrame:
         """The table's lines that were not met, with what was `reached` in each."""
@@ -101,20 +91,24 @@ def _read(source: Table, model: Model) -> CellTable:
     table = read_table(source, None, kinds).named_like(kinds)
     if not len(table):
         raise InputError("the table of totals or of zones has no rows")
-    return plain_numbers(table, {name: kinds.get(name, "drop") for name in table.columns}, None)
+    try:
+        return plain_numbers(table, {name: kinds.get(name, "drop") for name in table.columns}, None)
+    except InputError as error:
+        cause = str(error).partition(";")[0]  # the advice that follows is for a survey
+        raise InputError(f"totals, {cause}; write counts without thousands separators") from None
 
 
 def _controls(
-    table: CellTable, counts: np.ndarray, model: Model
+    columns: Mapping[str, Cells], counts: np.ndarray, model: Model
 ) -> tuple[list[Control], np.ndarray]:
     texts = {
         name: np.array(cells.texts.to_pylist(), dtype=object)[cells.codes]
-        for name, cells in table.columns.items()
+        for name, cells in columns.items()
         if name not in (ZONE, COUNT)
     }
     control_of = pd.DataFrame(texts).groupby([*texts], sort=False).ngroup().to_numpy()
     if control_of.max() >= MOST_CONTROLS:
-        raise InputError(f"the totals count over {MOST_CONTROLS:,} different things in a zone")
+        raise InputError(f"the totals count over {MOST_CONTROLS:,} different things")
     controls = []
     wanted = np.bincount(control_of, counts) > 0
     for line, is_wanted in zip(np.unique(control_of, return_index=True)[1], wanted, strict=True):
@@ -131,17 +125,19 @@ def _control(cells: dict[str, str], wanted: bool, model: Model) -> Control:
     if unit not in ("household", "person"):
         raise InputError("the unit must be household or person")
     if unit == "household" and logic.plan is None:
-        raise InputError("the model draws persons alone; fit it with --household")
+        raise InputError(PERSONS_ALONE)
     conditions = {name: _condition(name, text, model) for name, text in cells.items()}
     states = {
         name: logic.starts[logic.index[one.variable]]
         + one.states(logic.encoders[logic.index[one.variable]])
         for name, one in conditions.items()
     }
+    if unit == "household":
+        states[HEAD] = logic.starts[[logic.index[POSITION]]]
     for names in [*combinations(states, 1), *combinations(states, 2)] if wanted else ():
         first, last = states[names[0]], states[names[-1]]
         if unpack(logic.firm[first], logic.starts[-1])[:, last].all():
-            named = " with ".join(f"{name} = {cells[name]}" for name in names)
+            named = " with ".join(f"{n} = {cells[n]}" if n in cells else n for n in names)
             raise InputError(
                 f"the model cannot produce {named}, which is rare or absent in the survey"
             )
@@ -150,41 +146,29 @@ def _control(cells: dict[str, str], wanted: bool, model: Model) -> Control:
 
 def _condition(name: str, text: str, model: Model) -> Condition:
     logic, column = model.logic, Column(kind="numeric")
-    if name == HOUSEHOLD_SIZE and name not in model.variables and logic.plan:
+    if name == HOUSEHOLD_SIZE and name not in model.variables:
+        if logic.plan is None:
+            raise InputError(PERSONS_ALONE)
         name = SIZE
     else:
-        name = require_name(name, model.variables, "which the model would have to draw")
+        others = f"and other columns must be {ZONE}, {UNIT}, {COUNT} or {HOUSEHOLD_SIZE}"
+        name = require_name(name, model.variables, f"in the model, {others}")
         column = model.schema.columns[name]
         if column.kind not in (*CODED, "numeric"):
             raise InputError(f"{name} is of the kind {column.kind}, which totals cannot count")
     return Condition.parse(text, logic.encoders[logic.index[name]], column)
 
 
-def _look_up(keys: pd.Index, names: pd.Series, zones: CellTable, model: Model) -> list[Region]:
-    """Other columns of the table, such as a zone's area, are passed over."""
-    listed = pd.Index(key_texts([zones.columns[require_name(ZONE, zones.columns, "in the zones")]]))
-    if (again := listed.duplicated()).any():
-        raise InputError(f"zones, data row {again.argmax() + 1}: the zone is listed twice")
-    if (lacking := (rows := listed.get_indexer(keys)) < 0).any():
-        raise InputError(f"the table of zones lacks zone {names[lacking.argmax()]}")
-    own = {
-        name: cells for name, cells in zones.take(rows).columns.items() if name in model.variables
-    }
-    if not own:
-        raise InputError("the table of zones has no column of the survey, such as its region")
-    return _regions(CellTable(own), model)
-
-
-def _regions(zones: CellTable, model: Model) -> list[Region]:
-    logic, columns = model.logic, []
-    for name, cells in zones.columns.items():
-        encoder = logic.encoders[variable := logic.index[name]]
-        if encoder.numeric or (logic.plan and logic.plan.stages[name] != Stage.HOUSEHOLD):
-            raise InputError(f"zones: {name} must be a categorical variable of the household")
-        states = []
-        for text in cells.texts.to_pylist():
-            if len(found := _condition(name, text, model).states(encoder)) != 1:
-                raise InputError(f"zones: the model cannot produce {name} = {text}")
-            states.append((variable, int(found[0])))
-        columns.append([states[code] for code in cells.codes])
-    return list(zip(*columns, strict=True))
+def _notes(controls: list[Control], model: Model) -> list[str]:
+    """On what the totals may mean otherwise than they were read."""
+    notes = []
+    conditions = [condition for control in controls for condition in control.conditions]
+    for encoder in model.logic.encoders:
+        own = [one for one in conditions if one.variable == encoder.name]
+        named = {label for one in own for label in one.labels}
+        if unknown := sorted(named.difference(encoder.labels)):
+            notes.append(f"Nobody in the model has {encoder.name} = {listed(unknown)}.")
+        unnamed = [label for label in encoder.labels if label and label not in named]
+        if unnamed and any(one.bands for one in own):
+            notes.append(f"No band of {encoder.name} holds the special code {listed(unnamed)}.")
+    return notes

@@ -83,7 +83,7 @@ def _is_shared(ids: np.ndarray, sizes: np.ndarray) -> bool:
 
 def _find_role(variables: Variables, sizes: np.ndarray) -> tuple[str | None, tuple[str, ...], bool]:
     """The variable with an answer that one member of each household gives; its answers in order;
-    and whether no household departs from that."""
+    and whether hardly any household departs from that."""
     found = []
     for name, variable in variables.items():
         width = len(variable.labels)
@@ -102,7 +102,7 @@ def _find_role(variables: Variables, sizes: np.ndarray) -> tuple[str | None, tup
             ranks[np.argmax(holders * single)] += 2 * single.any()
             ranks[head] = 4
             roles = tuple(variable.labels[code] for code in np.argsort(-ranks, kind="stable"))
-            found.append((round(once[head], 2), width, name, roles, bool(once[head] == 1)))
+            found.append((round(once[head], 2), width, name, roles, bool(once[head] >= 1 - STRAYS)))
     return max(found)[2:] if found else (None, (), False)
 
 

@@ -55,8 +55,7 @@ def _is_further(profile: Profile, values: np.ndarray, main: np.ndarray) -> bool:
     if named:
         return bool(correlation > max(0.3, 4 / np.sqrt(held.sum())))
     # The code of a region that fixes the weight follows it too, but has few values.
-    same_total = abs(values.sum() / main.sum() - 1) < 0.15
+    apart = abs(np.log(values.sum() / main.sum()))
+    alike = (correlation > 0.7 and apart < 0.15) or (correlation > 0.85 and apart < 0.7)
     proportional = np.std(own - of_main) < 0.1 * np.std(of_main)
-    return bool(
-        profile.distinct > MIN_ROWS and (proportional or (correlation > 0.7 and same_total))
-    )
+    return bool(profile.distinct > MIN_ROWS and (proportional or alike))

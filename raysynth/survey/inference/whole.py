@@ -9,6 +9,7 @@ import numpy as np
 from raysynth.survey.dates import proven_order
 from raysynth.survey.declarations import Declarations
 from raysynth.survey.design import group_rows
+from raysynth.survey.household_file import SECOND
 from raysynth.survey.inference.details import describe
 from raysynth.survey.inference.keys import Key, find_household, is_person_number, is_shared
 from raysynth.survey.inference.kinds import judge, plain_verdict
@@ -33,6 +34,9 @@ def infer_schema(
     verdicts: dict[str, Verdict] = {
         name: (kind, "as declared") for name, kind in declared.kinds.items()
     }
+
+    if (second := declared.weight + SECOND) in profiles:
+        verdicts.setdefault(second, ("further_weight", "the household file's weight"))
 
     def open_columns() -> list[Profile]:
         return [profile for name, profile in profiles.items() if name not in verdicts]
