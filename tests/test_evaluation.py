@@ -21,7 +21,7 @@ from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.reference import Reference
 from raysynth.metrics.thresholds import DEFAULTS
 from raysynth.report import answers
-from raysynth.survey.simulated import NUMERIC, simulated_survey
+from raysynth.survey.simulated import NUMERIC, draw_sample, simulate_population, simulated_survey
 
 OPTIONAL = [name for name, one in METRICS.items() if not DEFAULTS.keys() & one.measures]
 
@@ -49,7 +49,8 @@ def real():
 
 @pytest.fixture(scope="module")
 def unseen():
-    return simulated_survey(1_600, seed=2).frame
+    """Of another country like it, as two samples of one would share some households."""
+    return draw_sample(simulate_population(seed=1), 1_600)
 
 
 @pytest.fixture(scope="module")

@@ -78,9 +78,9 @@ class Survey:
         self._hold(table, weights)
         self.notes = summarise(table, self.schema, self.variables, suggested)
         if (count := self.households.max() + 1) < len(self):
-            self.notes.append(
-                f"There are {count:,} households of {len(self) / count:.1f} persons on average. "
-                f"A household's weight is {self._household_weights()[1]}."
+            self.notes[0] += (
+                f" There are {count:,} households of {len(self) / count:.1f} persons on average, "
+                f"and a household's weight is {self._household_weights()[1]}."
             )
 
     def _hold(self, table: CellTable, weights: np.ndarray) -> None:
@@ -212,9 +212,7 @@ class Survey:
         read = read_under(table, self.schema, labels, household_file)
         _check_rows(read, table)
         if lacking := [name for name in self.variables if name not in read.columns]:
-            hint = "; name any household file with --households" * (
-                len(self) > self.households.max() + 1
-            )
+            hint = "; name any household file with --households" * bool(self.schema.names("household"))
             raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}{hint}")
         weight, alike = self.schema.weight, np.full(len(read), self.population / len(read))
         if weight not in read.columns:

@@ -77,7 +77,7 @@ def test_closest_records_equal_brute_force(files):
     both = np.hstack([to_train, to_holdout])
     tied = both == both.min(axis=1, keepdims=True)
     share, chance = (
-        weights @ (tied[:, : len(train)].sum(1) / tied.sum(1)),
+        np.mean(tied[:, : len(train)].sum(1) / tied.sum(1)),
         len(train) / both.shape[1],
     )
     assert files.run("closest").values["memorised_share"] == approx((share - chance) / (1 - chance))

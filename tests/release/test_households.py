@@ -80,7 +80,7 @@ def test_estimates_hold_under_a_separate_household_weight(population, name):
     sample = sample.assign(home_weight=sample.weight, weight=(sample.weight * factors).round(3))
     sample["home_weight"] *= np.round(rng.uniform(0.7, 0.8, 60_001), 3)[sample.household]
     survey = rs.Survey(sample.rename(columns={"home_weight": name}), "weight", "household")
-    assert survey.notes[-1].endswith(f"A household's weight is {name}.")
+    assert survey.notes[0].endswith(f"a household's weight is {name}.")
     rows = rs.Synthesizer("trees", seed=0).fit(survey).sample(20_000, seed=0)
     rows = rows.rename(columns={name: "home_weight"})
     assert (rows.groupby("household").home_weight.nunique() == 1).all()

@@ -67,7 +67,8 @@ def test_empty_tiny_and_contradicting_zones_get_the_closest_fit(labour_model):
 @pytest.mark.parametrize("persons", [3_200, 5_000])
 def test_a_person_total_gives_way_to_household_totals(labour_model, persons):
     sizes = [("household", count, {"household_size": n}) for n, count in enumerate((4, 3, 3), 1)]
-    totals = table(*[(unit, 100 * n, more) for unit, n, more in sizes], ("person", persons, {}))
+    lines = [(unit, 100 * n, more) for unit, n, more in [("household", 10, {}), *sizes]]
+    totals = table(*lines, ("person", persons, {}))
     people = labour_model.sample(seed=0, totals=totals)
     assert people.groupby("household").size().value_counts().to_dict() == {1: 400, 2: 300, 3: 300}
 

@@ -9,7 +9,6 @@ import shutil
 import tomllib
 from pathlib import Path
 
-import pandas as pd
 import pyreadstat
 import pytest
 
@@ -54,7 +53,7 @@ def test_the_readmes_job_releases_an_spss_file(desk):
     rows, about = pyreadstat.read_sav(desk / "lfs/release/synthetic.sav")
     assert "synthetic" in about.file_label.lower()
     assert (rows.role == "head").groupby(rows.HHNUM).sum().eq(1).all()
-    assert rows.COEFF.sum() == pytest.approx(pd.read_csv(desk / "train.csv").COEFF.sum())
+    assert rows.COEFF.sum() == pytest.approx(pyreadstat.read_sav(desk / "lfs.sav")[0].COEFF.sum())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -198,7 +198,7 @@ def test_a_workbook_is_read_from_the_sheet_and_row_that_have_the_weight(people, 
     assert cells(read_survey(path, "w")) == cells(Survey(people, "w"))
     with pd.ExcelWriter(path, mode="a", engine="openpyxl") as book:
         people[:30].to_excel(book, sheet_name="2021", index=False)
-    with pytest.raises(InputError, match=r"several sheets \(2020, 2021\); set sheet"):
+    with pytest.raises(InputError, match=r"several sheets \(2020 and 2021\); set sheet"):
         read_survey(path, "w")
     assert len(read_survey(path, "w", reading={"sheet": "2021"})) == 30
 
