@@ -32,7 +32,6 @@ class Scoring:
     pool: MetricPool
     objective: Objective
     early: bool  # also at the rungs
-    lane: int = 0
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class _Reporter:
 
     def submit(self, rung: int | None, model: Synthesizer) -> None:
         if scoring := self.scoring:
-            future = scoring.pool.submit(model, scoring.objective, self.seed, scoring.lane)
+            future = scoring.pool.submit(model, scoring.objective, self.seed)
             self.pending.append((rung, self.done, future))
 
     def report(self, wait: bool = False) -> Report:

@@ -1,5 +1,6 @@
 """Actors that score synthetic rows while training goes on. Each fetches the real data once."""
 
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from raysynth.synthesizer import Synthesizer
 Handle = list[ray.ObjectRef]  # in a list, so that Ray does not fetch it for every call
 
 ATTEMPTS = 3  # of a call whose actor dies
+ASKED = 4
 
 
 class Scorer:
@@ -44,10 +46,12 @@ class MetricPool:
     def __init__(self, actors: list[Any], reference: Reference) -> None:
         self.actors, self.real = actors, [ray.put(reference)]
 
-    def submit(
-        self, model: Synthesizer, objective: Objective, seed: int, lane: int
-    ) -> ray.ObjectRef:
-        return self.actors[lane % len(self.actors)].score.remote(self.real, model, objective, seed)
+    def submit(self, model: Synthesizer, objective: Objective, seed: int) -> ray.ObjectRef:
+        """To the first of a few actors that answers, and so is idle; or else to any."""
+        some = random.SystemRandom().sample(self.actors, min(ASKED, len(self.actors)))
+        asked = {actor.__ray_ready__.remote(): actor for actor in some}
+        idle, busy = ray.wait(list(asked), timeout=0.2)
+        return asked[(idle or busy)[0]].score.remote(self.real, model, objective, seed)
 
     def map(self, tasks: Sequence[Task], synthetic: Survey) -> list[Any]:
         handle = [ray.put(synthetic)]

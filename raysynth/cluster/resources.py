@@ -66,7 +66,7 @@ def plan(settings: ClusterSettings, device: str) -> Resources:
     resources = Resources(
         Crew(settings.trial_workers, settings.trial_cpus, gpus),
         Crew(settings.final_workers, settings.final_cpus or max(1, spread), gpus),
-        settings.metric_actors or max(min(2, sum(cpus)), sum(cpus) // 4),
+        settings.metric_actors or max(min(2, sum(cpus)), sum(cpus) // 2),
     )
     for name, crew in (("trial", resources.trial), ("final", resources.final)):
         if not crew.copies():

@@ -107,9 +107,7 @@ def _asha(done: Mapping[int, list[tuple[int, float]]]) -> ASHAScheduler:
 
 
 def _with(fit: Fit, config: dict[str, Any]) -> Fit:
-    assert fit.scoring is not None
-    scoring = replace(fit.scoring, lane=config["number"])
-    return replace(fit, settings=fit.settings | config["point"], scoring=scoring)
+    return replace(fit, settings=fit.settings | config["point"])
 
 
 def _directly(fit: Fit, config: dict[str, Any]) -> None:

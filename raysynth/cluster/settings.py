@@ -40,7 +40,7 @@ class ClusterSettings(Settings):
     final_workers: int = Field(1, ge=1)
     final_cpus: int | None = Field(None, ge=1)  # default: what a node has, up to 8
     gpus: float | None = Field(None, ge=0)  # for each worker; default: 1 if the cluster has any
-    metric_actors: int | None = Field(None, ge=1)  # default: one for every 4 CPUs, at least 2
+    metric_actors: int | None = Field(None, ge=1)  # default: one for every 2 CPUs, at least 2
 
     @field_validator("storage")
     @classmethod

@@ -34,7 +34,7 @@ def tune_and_fit(
     if not journal.find("searched", run=run.path):
         point, seconds = first or {}, 0.0
         if parts.search and job.space():
-            point, seconds = _search(job, parts.search, services, run, name, first)
+            point, seconds = search(job, parts.search, services, run, name, first)
         journal.add("searched", run=run.path, point=point, seconds=seconds)
     (searched,) = journal.find("searched", run=run.path)
     settings = job.model_settings(searched["point"], job.final).model_dump()
@@ -62,7 +62,7 @@ def tune_and_fit(
     return Tuned(load(saved), costs)
 
 
-def _search(
+def search(
     job: Job, reference: Reference, services: Services, run: "Run", name: str, first: Point | None
 ) -> tuple[Point, float]:
     """The winner's point in the search space, and the CPU seconds of all trials."""

@@ -47,11 +47,11 @@ def read_under(
 ) -> CellTable:
     """Another table, with its names, numbers and codes spelled as the survey spells them.
 
-    If it lacks the columns of the survey's household file, its own is joined to it.
+    If it lacks columns, any household file beside it is joined to it.
     """
     table = _read_under(source, schema, labels)
-    apart = [name for name, column in schema.columns.items() if column.file == "households"]
-    if household_file is None and apart and not table.columns.keys() & set(apart):
+    lacking = set(schema.names(*MODELLED)) - table.columns.keys()
+    if household_file is None and lacking and set(schema.names("household")) & table.columns.keys():
         household_file = beside(source)
     if household_file is None:
         return table

@@ -212,7 +212,9 @@ class Survey:
         read = read_under(table, self.schema, labels, household_file)
         _check_rows(read, table)
         if lacking := [name for name in self.variables if name not in read.columns]:
-            hint = "; name any household file with --households" * bool(self.schema.names("household"))
+            hint = "; name any household file with --households" * bool(
+                self.schema.names("household")
+            )
             raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}{hint}")
         weight, alike = self.schema.weight, np.full(len(read), self.population / len(read))
         if weight not in read.columns:

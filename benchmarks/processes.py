@@ -1,0 +1,43 @@
+"""A command's wall time, and the peak memory of all its processes together."""
+
+import os
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+RAYSYNTH = (sys.executable, "-m", "raysynth")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+    said: str
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB"
+
+
+def cost_of(*command, cores=None, statuses=(0,)):
+    """Memory is sampled every few seconds as proportional set size, so shared pages count once."""
+    pin = cores and (lambda: os.sched_setaffinity(0, cores))
+    with tempfile.TemporaryFile("w+") as said:
+        start, peak = time.monotonic(), 0
+        process = psutil.Popen(list(map(str, command)), stdout=said, stderr=said, preexec_fn=pin)
+        looked = start
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            time.sleep(0.01)
+            if time.monotonic() > looked + 3:
+                looked = time.monotonic()
+                with suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(one.memory_full_info().pss for one in family))
+        seconds, process.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(ended[1])
+        said.seek(0)
+        text = said.read()
+    if process.returncode not in statuses:
+        raise SystemExit(f"{command} exited with {process.returncode}:\n{text}")
+    return Cost(seconds, max(peak, 1024 * ended[2].ru_maxrss) / 2**30, text)

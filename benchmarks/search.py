@@ -1,0 +1,92 @@
+"""A search on one core and on two, and without Ray and MLflow: `python -m benchmarks.search`.
+
+Each is a process of its own, timed from start to end, and all try the same settings to the end.
+The first two run side by side, each pinned to a core.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.processes import cost_of
+from benchmarks.surveys import bench_folder, columns
+
+CASES = {"plain loop": [0], "one core": [1], "two cores": [0, 1]}
+
+
+def prepared(survey, trials, cores):
+    from raysynth.study.job import read_job
+    from raysynth.study.parts import Parts
+
+    data = {"path": bench_folder(survey) / "train.csv.gz", **columns(survey)}
+    search = {"trials": trials, "scheduler": "none"}
+    job = read_job(None, {"data": data, "seed": 0, "search": search, "cluster": {"cpus": cores}})
+    return job, Parts.of(job.data.read(), job, search=True)
+
+
+def plain(job, parts):
+    import raysynth as rs
+    from raysynth.cluster.space import points
+    from raysynth.metrics.objective import rows_to_score, score_trial
+
+    real, objective, scores = parts.search, job.search.objective, []
+    spent = {"fit": 0.0, "score": 0.0}
+    for point in islice(points(job.space(), job.first_point(), job.seed), job.search.trials):
+        start = time.process_time()
+        model = rs.Synthesizer(seed=job.seed, **point).fit(real.train)
+        spent["fit"] += (fitted := time.process_time()) - start
+        rows = model.sample(rows_to_score(len(real.holdout), objective), job.seed)
+        scores.append((score_trial(real, real.train.read_like(rows), objective, 0), point))
+        spent["score"] += time.process_time() - fitted
+    print(
+        "CPU seconds a trial:", {name: round(one / len(scores), 1) for name, one in spent.items()}
+    )
+    return min(scores, key=lambda one: one[0]["objective"])[1]
+
+
+def on_ray(job, parts):
+    from raysynth.study.services import Addresses, services
+    from raysynth.study.tuning import search
+    from raysynth.study.work import working_in
+
+    with tempfile.TemporaryDirectory() as folder, working_in(Path(folder), print) as work:
+        job = work.begin("search", job, parts.whole, overwrite=False)
+        addresses = Addresses(tracking=f"sqlite:///{folder}/mlflow.db")
+        with services(job, addresses, work, "search") as running:
+            start = time.process_time()
+            winner = search(job, parts.search, running, running.run, "search", None)[0]
+            each = (time.process_time() - start) / job.search.trials
+    print(f"The driver's CPU seconds a trial: {each:.2f}")
+    return winner
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--survey", default="eph")
+    parser.add_argument("--trials", type=int, default=26)
+    parser.add_argument("--case", choices=CASES, help="run this one, untimed")
+    chosen = parser.parse_args()
+    if chosen.case:
+        job, parts = prepared(chosen.survey, chosen.trials, len(CASES[chosen.case]))
+        print((plain if chosen.case == "plain loop" else on_ray)(job, parts))
+        return
+
+    def timed(case):
+        again = sys.executable, "-m", "benchmarks.search", *sys.argv[1:], "--case", case
+        cost = cost_of(*again, cores=CASES[case])
+        print(f"{case}: {cost}", *cost.said.splitlines()[-2:], sep="\n  ", flush=True)
+        return case, cost.seconds
+
+    with ThreadPoolExecutor() as pool:
+        seconds = dict(pool.map(timed, ["plain loop", "one core"]))
+    seconds |= [timed("two cores")]
+    print(f"Ray and MLflow add {seconds['one core'] / seconds['plain loop'] - 1:.1%}.")
+    print(f"Two cores are {seconds['one core'] / seconds['two cores']:.2f} times as fast.")
+
+
+if __name__ == "__main__":
+    main()
