@@ -7,8 +7,9 @@ READY := .venv/ready
 demo: $(READY)
 	$(BIN)/raysynth demo --overwrite
 
+# The tests of jobs come first, as they are long. They often wait, hence a third process.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ from raysynth.metrics.settings import MetricSettings
 from raysynth.metrics.threads import ThreadPool
 
 SURVEYS = {"eph_2019q1": ("PONDERA", ["CODUSU", "NRO_HOGAR"]), "casen_2020": ("expr", ["folio"])}
+HEADS = {"eph_2019q1": "CH03 == 1"}
 PERSONS = ["tables", "classifier", "impossible"]
 SHOWN = ["tvd_1", "tvd_2", "tvd_3", "auc", "impossible_share"]
 HOUSEHOLDS = [name for name, metric in METRICS.items() if metric.topic == "households"]
@@ -50,6 +51,9 @@ def measure(name, seed, units):
             constant = answers.columns[(answers <= 1).all()]
             varying = rows.groupby(key)[list(constant)].nunique(dropna=False) > 1
             found[unit]["households with a varying constant"] = varying.any(axis=1).sum()
+            if name in HEADS:
+                heads = rows.eval(HEADS[name]).groupby([rows[part] for part in key]).sum()
+                found[unit]["households without exactly one head"] = (heads != 1).sum()
     return pd.DataFrame(found, dtype=float)
 
 

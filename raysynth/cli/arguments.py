@@ -21,9 +21,9 @@ COLUMN_LISTS = {
 
 
 def add_data_arguments(parser: ArgumentParser, help: str = "the survey file") -> None:
-    parser.add_argument("data", type=Path, metavar="DATA", help=help)
+    parser.add_argument("data", type=existing, metavar="DATA", help=help)
     parser.add_argument("--weight", metavar="W", help="the column of sampling weights")
-    parser.add_argument("--schema", type=Path, metavar="FILE", help="from `raysynth schema`")
+    parser.add_argument("--schema", type=existing, metavar="FILE", help="from `raysynth schema`")
     add_household_file_argument(parser)
     for name, meaning in COLUMN_LISTS.items():
         parser.add_argument(f"--{name}", type=names, action="extend", metavar="A,B", help=meaning)
@@ -31,7 +31,7 @@ def add_data_arguments(parser: ArgumentParser, help: str = "the survey file") ->
 
 def add_household_file_argument(parser: ArgumentParser) -> None:
     meaning = "a file with a row for each household of DATA"
-    parser.add_argument("--household-file", type=Path, metavar="FILE", help=meaning)
+    parser.add_argument("--household-file", type=existing, metavar="FILE", help=meaning)
 
 
 def add_tracking_argument(parser: ArgumentParser) -> None:
@@ -39,16 +39,35 @@ def add_tracking_argument(parser: ArgumentParser) -> None:
 
 
 def add_output_arguments(parser: ArgumentParser, default: Path | None = None) -> None:
-    parser.add_argument("--out", type=Path, required=default is None, default=default)
+    parser.add_argument("--out", type=output, required=default is None, default=default)
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier output")
 
 
 def add_set_argument(parser: ArgumentParser) -> None:
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
+    parser.add_argument(
+        "--set", type=pair, action="append", default=[], metavar="KEY=VALUE", help="a setting"
+    )
 
 
 def add_seed_argument(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=count, metavar="S", help="default: random")
+
+
+def output(text: str) -> Path:
+    return Path(text).expanduser()  # a shell leaves the tilde in --out=~/result
+
+
+def existing(text: str) -> Path:
+    if not (path := Path(text).expanduser()).exists():
+        raise ArgumentTypeError(f"there is no {text}")
+    return path
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals):
+        raise ArgumentTypeError(f"it takes KEY=VALUE, not {text!r}")
+    return key, value
 
 
 def names(text: str) -> list[str]:
@@ -79,10 +98,7 @@ def read_data(arguments: Namespace) -> "Survey":
 def settings_from(arguments: Namespace) -> dict[str, Any]:
     """The --set pairs. Values are TOML, or else plain text; dotted keys nest."""
     settings: dict[str, Any] = {}
-    for pair in arguments.set:
-        key, equals, text = (part.strip() for part in pair.partition("="))
-        if not (key and equals):
-            raise InputError(f"--set takes KEY=VALUE, not {pair!r}")
+    for key, text in arguments.set:
         *tables, name = key.split(".")
         table = settings
         for part in tables:

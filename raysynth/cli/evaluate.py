@@ -1,7 +1,6 @@
 """Score a synthetic file from any tool, and write its report."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from raysynth.atomic import check_folder, check_free
 from raysynth.cli import arguments as shared
@@ -10,10 +9,18 @@ from raysynth.errors import InputError
 
 def add_arguments(parser: ArgumentParser) -> None:
     shared.add_data_arguments(parser, help="the real rows that the generator saw")
-    parser.add_argument("synthetic", type=Path, metavar="SYNTHETIC", help="the file to score")
-    parser.add_argument("--households", type=Path, metavar="FILE", help="its household file")
-    parser.add_argument("--holdout", type=Path, metavar="FILE", help="real rows that it never saw")
-    parser.add_argument("--job", type=Path, metavar="JOB.toml", help="take its [evaluation] table")
+    parser.add_argument(
+        "synthetic", type=shared.existing, metavar="SYNTHETIC", help="the file to score"
+    )
+    parser.add_argument(
+        "--households", type=shared.existing, metavar="FILE", help="its household file"
+    )
+    parser.add_argument(
+        "--holdout", type=shared.existing, metavar="FILE", help="real rows that it never saw"
+    )
+    parser.add_argument(
+        "--job", type=shared.existing, metavar="JOB.toml", help="take its [evaluation] table"
+    )
     parser.add_argument("--seed", type=shared.count, default=0, metavar="S", help="default: 0")
     shared.add_set_argument(parser)
     shared.add_output_arguments(parser)

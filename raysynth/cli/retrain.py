@@ -1,9 +1,8 @@
 """`raysynth retrain`."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from raysynth.cli.arguments import BAD_INPUT, FAILED, MISSED_THRESHOLD, say
+from raysynth.cli.arguments import BAD_INPUT, FAILED, MISSED_THRESHOLD, existing, output, say
 from raysynth.cli.jobs import add_job_arguments, addresses_from, job_from
 from raysynth.errors import InputError
 
@@ -11,8 +10,10 @@ STATUSES = {"failed": FAILED, "refused": BAD_INPUT, "missed a threshold": MISSED
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, metavar="JOB.toml", help="its data.path holds the waves")
-    parser.add_argument("--out", type=Path, help="default: JOB-waves, beside the job file")
+    parser.add_argument(
+        "data", type=existing, metavar="JOB.toml", help="its data.path holds the waves"
+    )
+    parser.add_argument("--out", type=output, help="default: JOB-waves, beside the job file")
     parser.add_argument("--afresh", action="store_true", help="take the latest wave as the first")
     add_job_arguments(parser)
 

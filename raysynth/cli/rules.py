@@ -1,11 +1,12 @@
 """`raysynth rules`."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
+
+from raysynth.cli.arguments import existing
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model folder")
+    parser.add_argument("model", type=existing, metavar="MODEL", help="a model folder")
     parser.add_argument("--all", action="store_true", help="also the rules that may give way")
 
 

@@ -3,14 +3,15 @@
 import secrets
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
-from pathlib import Path
 
 from raysynth.cli.arguments import (
     add_household_file_argument,
     add_output_arguments,
     add_seed_argument,
     count,
+    existing,
     names,
+    output,
     say,
 )
 from raysynth.errors import InputError
@@ -29,17 +30,22 @@ OPTIONS = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a model folder")
+    parser.add_argument("model", type=existing, metavar="MODEL", help="a model folder")
     add_output_arguments(parser)
     add = parser.add_argument
     add("--rows", type=count, metavar="N", help="default: as many as the model was fitted on")
     add_seed_argument(parser)
-    add("--exclude", type=Path, metavar="DATA", help="redraw rows that equal a unique row of DATA")
+    add(
+        "--exclude",
+        type=existing,
+        metavar="DATA",
+        help="redraw rows that equal a unique row of DATA",
+    )
     add_household_file_argument(parser)
-    add("--households", type=Path, metavar="FILE", help="write the household columns to FILE")
-    add("--totals", type=Path, metavar="FILE", help="draw a whole population that meets these")
-    add("--zones", type=Path, metavar="FILE", help="the region of each zone of the totals")
-    add("--given", type=Path, metavar="FILE", help="fix the columns of FILE and draw the rest")
+    add("--households", type=output, metavar="FILE", help="write the household columns to FILE")
+    add("--totals", type=existing, metavar="FILE", help="draw a whole population that meets these")
+    add("--zones", type=existing, metavar="FILE", help="the region of each zone of the totals")
+    add("--given", type=existing, metavar="FILE", help="fix the columns of FILE and draw the rest")
     add("--fill", type=names, default=[], metavar="A,B", help="given columns whose blanks are gaps")
     add("--oversample", action="store_true", help="keep the sample's design, with unequal weights")
     add("--ray-address", metavar="ADDRESS", help="draw on a Ray cluster; `local` starts one")
