@@ -30,7 +30,7 @@ def cost_of(*command, cores=None, statuses=(0,)):
         looked = start
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             time.sleep(0.01)
-            if time.monotonic() > looked + 3:
+            if time.monotonic() > looked + min(15, 2 + (looked - start) / 10):
                 looked = time.monotonic()
                 with suppress(psutil.Error):
                     family = [process, *process.children(recursive=True)]

@@ -31,8 +31,8 @@ class Scorer:
         synthetic = model.sample(rows_to_score(len(reference.holdout), objective), seed)
         return score_trial(reference, reference.train.read_like(synthetic), objective, 0)
 
-    def run(self, real: Handle, task: Task, synthetic: Handle) -> Any:
-        return task(self._fetch("real", real), self._fetch("synthetic", synthetic))
+    def run(self, real: Handle, number: int, task: Task, synthetic: Handle) -> tuple[int, Any]:
+        return number, task(self._fetch("real", real), self._fetch("synthetic", synthetic))
 
     def _fetch(self, role: str, handle: Handle) -> Any:
         if role not in self.held or self.held[role][0] != handle[0]:
@@ -55,10 +55,11 @@ class MetricPool:
 
     def map(self, tasks: Sequence[Task], synthetic: Survey) -> list[Any]:
         handle = [ray.put(synthetic)]
-        pool = ActorPool(self.actors)
-        return list(
-            pool.map(lambda actor, task: actor.run.remote(self.real, task, handle), [*tasks])
+        # Taken in order, one slow answer would keep the other actors from their next tasks.
+        answers = ActorPool(self.actors).map_unordered(
+            lambda actor, one: actor.run.remote(self.real, *one, handle), [*enumerate(tasks)]
         )
+        return [answer for _, answer in sorted(answers, key=lambda one: one[0])]
 
 
 def start_scorers(count: int) -> list[Any]:

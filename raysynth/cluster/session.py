@@ -32,6 +32,12 @@ EVERYWHERE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # most reports carry losses but no score
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # its snapshots are never read
+    # Each trial runs in a new thread, whose heap glibc would keep, and whose large arrays it
+    # would map anew each time.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
 LOCAL = {

@@ -8,6 +8,7 @@ from scipy.stats import t as student
 from raysynth.metrics.objective import Objective, objective_scores, rows_to_score
 from raysynth.metrics.reference import Pool, Reference
 from raysynth.metrics.rows import Rows
+from raysynth.release.blocks import over_threads
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 
@@ -67,5 +68,6 @@ def contest(
     assert reference.holdout is not None
     rows = FOLDS * rows_to_score(max(1, len(reference.holdout) // FOLDS), objective)
     folds = [Fold(number, objective) for number in range(FOLDS)]
-    files = (reference.train.read_like(model.sample(rows, seed)) for model in models)
+    drawn = list(over_threads(lambda model: model.sample(rows, seed, spread=map), models))
+    files = map(reference.train.read_like, drawn)
     return Verdict.of(*(np.array(pool.map(folds, file)) for file in files))
