@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from raysynth.spinning import spin_briefly
+
 if TYPE_CHECKING:
     from raysynth.errors import InputError
     from raysynth.evaluation import evaluate
@@ -25,6 +27,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'raysynth' has no attribute {name!r}")
+    spin_briefly()
     return getattr(import_module(f"raysynth.{_MODULES[name]}"), name)
 
 

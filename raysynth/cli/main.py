@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from raysynth.cli.arguments import BAD_INPUT, FAILED, INTERRUPTED, say
 from raysynth.errors import InputError, RaysynthError
+from raysynth.spinning import spin_briefly
 
 # Each has a module here, which imports what is slow only once it runs.
 VERBS = {
@@ -41,6 +42,7 @@ def parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    spin_briefly()
     try:
         arguments = parser().parse_args(argv)
         return int(arguments.run(arguments))

@@ -22,8 +22,10 @@ from unittest.mock import patch
 
 from raysynth.atomic import write_text
 from raysynth.errors import InputError, RaysynthError
+from raysynth.spinning import BRIEFLY
 
 EVERYWHERE = {
+    **BRIEFLY,
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # or Ray reports that reporting is off
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # each report waits for one check

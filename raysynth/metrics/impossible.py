@@ -86,7 +86,9 @@ def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> 
         cells, index, rows = np.unique(
             synthetic.levels[pair][:, listable], axis=1, return_inverse=True, return_counts=True
         )
-        weights = np.bincount(index, synthetic.weights[listable]) * (rows >= train.scheme.least)
+        weights = np.bincount(index.ravel(), synthetic.weights[listable]) * (
+            rows >= train.scheme.least
+        )
         if weights.any():
             codings = [train.scheme.codings[variable] for variable in pair]
             levels = zip(codings, cells[:, weights.argmax()], strict=True)

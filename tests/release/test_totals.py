@@ -38,6 +38,16 @@ def test_household_totals_are_exact_and_person_totals_near(people, truth):
     assert set(regions_of(people).itertuples(False)) == set(regions_of(truth).itertuples(False))
 
 
+def test_zones_that_want_one_sort_of_household_leave_some_for_the_last(labour_model):
+    def zone(name, alone, renting):
+        lines = [({}, 300), ({"household_size": 1}, alone), ({"tenure": "rented"}, renting)]
+        return [("household", count, {"zone": name, **more}) for more, count in lines]
+
+    lines = [line for name in range(12) for line in zone(name, 290, 290)]
+    labour_model.sample(seed=0, totals=table(*lines, *zone(99, 200, 200)))
+    assert labour_model.misses.empty
+
+
 def test_a_region_keeps_its_own_relations(people, truth):
     for region in ("01", "03"):
         means = [

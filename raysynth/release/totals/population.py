@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import count, islice
 
 import numpy as np
@@ -52,8 +53,10 @@ class _Stock:
     batch: Batch
     adds: np.ndarray
     free: np.ndarray  # the oldest first
+    untouched: np.ndarray | None = None  # what the first households added, before any was taken
 
     def add(self, batch: Batch, adds: np.ndarray) -> None:
+        self.untouched = adds[:LEAST_OFFER] if self.untouched is None else self.untouched
         self.batch = Batch.joined([self.batch.take(self.free), batch])
         self.adds = np.concatenate([self.adds[self.free], adds])
         self.free = np.arange(len(self.adds))
@@ -167,11 +170,21 @@ class Population:
             adds = stock.adds[stock.free[:most]][:, controls]
             return Balance.of(adds, targets, self._importance[controls], expected, uses)
 
+        @cache
+        def contradiction() -> float:
+            adds, importance = np.asarray(stock.untouched)[:, controls], self._importance[controls]
+            return Balance.of(adds, targets, importance, expected, MOST_USES).gap
+
+        def wanting(balance: Balance) -> bool:
+            """Earlier zones may have taken every household of some sort."""
+            gap = balance.gap
+            return balance.strained or (gap > 1 and gap > 1 + 1.5 * contradiction())
+
         balance = balanced(offer)
-        if balance.strained:
+        if wanting(balance):
             balance = balanced()
         for _ in range(SEARCHED_PARTS):
-            if not balance.strained:
+            if not wanting(balance):
                 break
             batch, adds = self._fresh(region, iter(()))
             welcome = np.flatnonzero(balance.chances(adds[:, controls]) > 0.05)
