@@ -6,7 +6,7 @@ from raysynth.survey.members import owners
 
 ROUNDS = 12
 TOLERANCE = 2e-4  # total variation distance from the margin
-SWEEPS = 3
+SWEEPS, HOUSEHOLD_SWEEPS = 3, 7
 DAMPING = 3.0  # rows; spares the few rows of a rare state from being forced in or out
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -85,7 +85,7 @@ def rank(
     kept, own, alone = count / len(weights), owners(sizes), len(sizes) == len(weights)
     logits = np.full(len(sizes), np.log(kept / (1 - kept)), dtype=np.float32)
     weights, company = (weights / weights.mean()).astype(np.float32), sizes[own].astype(np.float32)
-    for _ in range(SWEEPS):
+    for _ in range(SWEEPS if alone else HOUSEHOLD_SWEEPS):
         for states, margin in zip(columns, shares, strict=True):
             chances = (1 / (1 + np.exp(-logits))).take(own)
             mass = weights * chances

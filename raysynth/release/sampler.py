@@ -22,6 +22,7 @@ SMALLEST_PART = 2_048  # calibration needs a crowd, however few rows are wanted
 LARGEST_PART = 16_384
 CELLS_PER_PART = 40_000_000  # rows times states
 SPARE = 0.12  # rows drawn beyond those wanted, for calibration to choose among
+SPARE_HOUSEHOLDS = 0.25  # their totals cannot be raked, so more is left to the choice
 LEAST_YIELD = 0.02
 LEAST_IN_REGION = 1e-4  # of the households
 
@@ -52,7 +53,7 @@ class Sampler:
         """`count` rows in whole households. `design` holds the weight classes' sample shares."""
         parts: list[Batch] = []
         tally, margins, left = Tally(), self.margins(), count
-        spare = 1 + SPARE * margins.calibrate
+        spare = 1 + (SPARE_HOUSEHOLDS if self.logic.plan else SPARE) * margins.calibrate
         sizes = self._sizes()
         mean_size = 1 / (self._size_shares(margins) @ (1 / sizes))
         while left >= sizes[0] or not parts:

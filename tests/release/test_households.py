@@ -91,6 +91,14 @@ def test_estimates_hold_under_a_separate_household_weight(population, name):
         assert drawn.query(part).home_weight.sum() == pytest.approx(wanted, rel=0.04)
 
 
+def test_members_who_refuse_together_leave_as_many_totals_unknown(population):
+    sample = draw_sample(population).drop(columns=["earnings", "benefits"])
+    sample["income"] = sample.income.clip(0).mask(sample.household % 5 == 0, -9)
+    sample["total"] = sample.groupby("household").income.transform("sum").clip(0)
+    rows = rs.Synthesizer(seed=0).fit(rs.Survey(sample, "weight", "household")).sample(seed=0)
+    assert share(rows, rows.total == 0) == pytest.approx(share(sample, sample.total == 0), abs=0.01)
+
+
 def test_a_stray_household_costs_the_others_no_head(population):
     sample = draw_sample(population, 600)
     sample.loc[sample.index[sample.role == "partner"][:3], "role"] = "head"

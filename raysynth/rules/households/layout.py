@@ -18,6 +18,7 @@ LARGEST = 40  # members; larger groups are no households
 MOST_LEFT_OUT = 0.25  # of the persons
 LEAST_AT_POSITION = 300  # households, for members at a position to have margins of their own
 RATIO_DECIMALS = 3
+MOST_SUMMED = 3  # members' amounts that later members see for the sake of a total
 GENERATION = 15  # years; members who are further apart have no GAP
 
 
@@ -77,7 +78,10 @@ def lay_out(survey: Survey, threshold: int) -> Layout:
         numbers = np.round(np.asarray(shared[name].numbers) * ratios[heads], RATIO_DECIMALS)
         shared[name] = replace(shared[name], numbers=numbers)
     answers = {name: one for name, one in members.items() if name in survey.answers}
-    carried = find_carried(answers, sizes, filter(None, (structure.role, structure.age)))
+    # A total's spread, and how often it is known, rest on how alike its members' parts are.
+    summed = dict.fromkeys(one.source for one in structure.aggregates if one.kind != "count")
+    always = filter(None, (structure.role, structure.age, *list(summed)[:MOST_SUMMED]))
+    carried = find_carried(answers, sizes, dict.fromkeys(always))
     if age := structure.age if structure.age in carried else None:
         members = _with_gap(members, age, survey.schema.names("date"), sizes)
     if weight_is_shared(survey.weights, survey.households):
