@@ -46,7 +46,8 @@ class Homes:
         """The positions of the variables on which members resemble each other most."""
         structure = self.structure
         own = {name: one for name, one in self.variables.items() if name not in structure.shared}
-        names = find_carried(own, self.sizes, filter(None, (structure.role, structure.age)))
+        shared = (one for name, one in self.variables.items() if name not in own)
+        names = find_carried(own, shared, self.sizes, filter(None, (structure.role, structure.age)))
         return [self.rows.scheme.names.index(name) for name in names]
 
 

@@ -99,6 +99,18 @@ def test_members_who_refuse_together_leave_as_many_totals_unknown(population):
     assert share(rows, rows.total == 0) == pytest.approx(share(sample, sample.total == 0), abs=0.01)
 
 
+def test_a_tie_is_not_crowded_out_by_answers_that_the_region_explains(population):
+    sample, rng = draw_sample(population), np.random.default_rng(0)
+    for n in range(9):  # each is asked in some regions only
+        asked = sample.region.isin(rng.choice(sample.region.unique(), 2, replace=False))
+        sample[f"local{n}"] = pd.Series(rng.choice(list("abc"), len(sample))).where(asked)
+    sample["union"] = np.where(sample.household % 4, "married", "cohabiting")
+    sample.loc[sample.role == "child", "union"] = "single"
+    survey = rs.Survey(sample, "weight", "household")
+    pairs = couples(rs.Synthesizer("trees", seed=0).fit(survey).sample(seed=0))
+    assert (pairs.union == pairs.union_partner).mean() > 0.98
+
+
 def test_a_stray_household_costs_the_others_no_head(population):
     sample = draw_sample(population, 600)
     sample.loc[sample.index[sample.role == "partner"][:3], "role"] = "head"

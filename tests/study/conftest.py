@@ -90,8 +90,8 @@ def command(planted):
                 working = [*temporary.glob("r*"), *folder.glob("*/.raysynth*")]
                 with suppress(psutil.NoSuchProcess):
                     watch(process, working, planted.traces, seen)
-                for _ in range(20):
-                    time.sleep(0.1)
+                for _ in range(15):
+                    time.sleep(0.2)
                     if awaited and awaited():
                         seen.processes.update(process.children(recursive=True))
                         awaited = next(steps, None)

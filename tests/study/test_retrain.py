@@ -30,6 +30,8 @@ trials = 0
 exact_rows = 1_000
 subsample_rows = 300
 repeats = 2
+[cluster]
+metric_actors = 1
 [retrain]
 settle_seconds = 0
 """
@@ -73,6 +75,7 @@ def panel(population, command, tmp_path_factory):
 def call(panel, monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.chdir(panel.folder)
+        monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)  # MLflow sets it in other tests
         return main(arguments), "".join(capsys.readouterr())
 
     return run

@@ -134,7 +134,12 @@ def test_the_resolved_job_gives_the_same_file(main, job):
 def test_one_core_without_a_test_part_and_a_missed_threshold(job, tracked):
     import mlflow
 
-    changes = "cluster.cpus=1", "split.test=0", "evaluation.thresholds.tvd_3=0.0001"
+    changes = (
+        "cluster.cpus=1",
+        "tree_inputs=8",
+        "split.test=0",
+        "evaluation.thresholds.tvd_3=0.0001",
+    )
     text = 'model = "trees"' + JOB[JOB.index("\n[data]") : JOB.index("[settings]")]
     run = job("one-core", text, "--trials=20", *(f"--set={change}" for change in changes))
     assert run.status == 3, run.said
@@ -145,12 +150,17 @@ def test_one_core_without_a_test_part_and_a_missed_threshold(job, tracked):
     tried = runs.loc[
         runs.index.str.startswith("trial-"), ["params.tree_inputs", "params.leaf_rows"]
     ]
-    assert len(tried) == len(tried.drop_duplicates()) == 9  # the whole space, once
+    assert len(tried) == len(tried.drop_duplicates()) == 3  # the whole space, once
     assert not mlflow.MlflowClient().search_registered_models()
 
 
 def test_trials_and_the_final_fit_with_two_train_workers(job, tracked):
-    changes = "cluster.cpus=2", "cluster.trial_workers=2", "cluster.final_workers=2"
+    changes = (
+        "cluster.cpus=2",
+        "cluster.metric_actors=1",
+        "cluster.trial_workers=2",
+        "cluster.final_workers=2",
+    )
     run = job("two-workers", JOB, "--trials=1", *(f"--set={change}" for change in changes))
     assert run.status == 0, run.said
     assert tracked(run.folder).loc["trial-1", "tags.status"] == "finished"

@@ -77,11 +77,14 @@ def lay_out(survey: Survey, threshold: int) -> Layout:
     for name in further:
         numbers = np.round(np.asarray(shared[name].numbers) * ratios[heads], RATIO_DECIMALS)
         shared[name] = replace(shared[name], numbers=numbers)
-    answers = {name: one for name, one in members.items() if name in survey.answers}
+    plain = survey.answers.keys() - survey.schema.names("date")  # a date of birth repeats the age
+    answers = {name: one for name, one in members.items() if name in plain}
     # A total's spread, and how often it is known, rest on how alike its members' parts are.
     summed = dict.fromkeys(one.source for one in structure.aggregates if one.kind != "count")
     always = filter(None, (structure.role, structure.age, *list(summed)[:MOST_SUMMED]))
-    carried = find_carried(answers, sizes, dict.fromkeys(always))
+    carried = find_carried(
+        answers, (one.take(own) for one in shared.values()), sizes, dict.fromkeys(always)
+    )
     if age := structure.age if structure.age in carried else None:
         members = _with_gap(members, age, survey.schema.names("date"), sizes)
     if weight_is_shared(survey.weights, survey.households):

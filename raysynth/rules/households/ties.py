@@ -9,10 +9,11 @@ from raysynth.survey.members import positions
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 CLASSES = 12
-MOST_PAIRS = 20_000
+MOST_PAIRS = 8_000
+CANDIDATES = 40
 MOST_LABELS = 40  # of a variable that is carried from member to member
 MOST_CARRIED = 8
-LEAST_TIE = 0.01  # nats
+LEAST_TIE = 0.03  # nats
 FOLLOWING = 0.6  # of a total's variance in rank, that a variable must explain to follow from it
 
 
@@ -32,30 +33,39 @@ def classes_of(variable: Variable) -> np.ndarray:
 
 
 def find_carried(
-    variables: Mapping[str, Variable], sizes: np.ndarray, always: Iterable[str]
+    variables: Mapping[str, Variable],
+    shared: Iterable[Variable],
+    sizes: np.ndarray,
+    always: Iterable[str],
 ) -> list[str]:
-    """The variables on which members resemble each other most, without those that repeat others."""
+    """The variables on which a member tells most of the next, beyond what is known anyway.
+
+    A tie counts for what is left of it given any one `shared` or carried variable.
+    """
     places = positions(sizes)
-    seconds, later = (np.flatnonzero(rows)[:MOST_PAIRS] for rows in (places == 2, places > 2))
+    groups = [np.flatnonzero(rows)[:MOST_PAIRS] for rows in (places == 2, places > 2) if rows.any()]
     classes = {
         name: classes_of(one) for name, one in variables.items() if len(one.labels) <= MOST_LABELS
     }
-    ties = {
-        name: sum(_information(one[rows - 1], one[rows]) for rows in (seconds, later) if len(rows))
-        for name, one in classes.items()
-    }
-    few = {name: one[:MOST_PAIRS] for name, one in classes.items()}
-    novelty, waiting = dict.fromkeys(classes, 1.0), [name for name in always if name in classes]
-    carried: list[str] = []
-    while len(carried) < MOST_CARRIED and novelty:
-        name = waiting[0] if waiting else max(novelty, key=lambda n: ties[n] * novelty[n] ** 2)
-        if not waiting and ties[name] * novelty[name] ** 2 < LEAST_TIE:
-            break
-        carried.append(name)
-        del novelty[name], waiting[:1]
-        for other in novelty:
-            known = _information(few[name], few[other]) / (_entropy(few[other]) + 1e-9)
-            novelty[other] *= 1 - min(1.0, max(0.0, known))
+
+    def tie(name: str, known: np.ndarray) -> float:
+        own = classes[name]
+        return sum(_information(own[rows - 1], own[rows], known[rows]) for rows in groups)
+
+    ties = {name: tie(name, np.zeros(len(places), dtype=int)) for name in classes}
+    ties = {name: ties[name] for name in sorted(ties, key=lambda n: -ties[n])[:CANDIDATES]}
+
+    def allow_for(known: np.ndarray) -> None:
+        ties.update({name: min(left, tie(name, known)) for name, left in ties.items()})
+
+    for variable in shared:
+        allow_for(classes_of(variable))
+    carried, waiting = [], [name for name in always if name in classes]
+    while waiting or (len(carried) < MOST_CARRIED and max(ties.values(), default=0) > LEAST_TIE):
+        carried.append(name := waiting.pop(0) if waiting else max(ties, key=ties.__getitem__))
+        ties.pop(name, None)
+        for known in (classes[name], np.roll(classes[name], 1)):  # the member's own, and the last's
+            allow_for(known)
     return [name for name in variables if name in carried]
 
 
@@ -82,5 +92,8 @@ def _entropy(classes: np.ndarray) -> float:
     return float(-shares @ np.log(shares) + (len(shares) - 1) / (2 * len(classes)))
 
 
-def _information(first: np.ndarray, second: np.ndarray) -> float:
-    return _entropy(first) + _entropy(second) - _entropy(first * 2 * CLASSES + second)
+def _information(first: np.ndarray, second: np.ndarray, known: np.ndarray) -> float:
+    """Mutual information, given `known`."""
+    width = 2 * CLASSES
+    one, other = known * width + first, known * width + second
+    return _entropy(one) + _entropy(other) - _entropy(one * width + second) - _entropy(known)
