@@ -66,7 +66,7 @@ def main():
     for name in arguments.surveys:
         tables = [measure(name, seed, arguments.units) for seed in range(arguments.seeds)]
         mean = pd.DataFrame(np.mean(tables, axis=0), tables[0].index, tables[0].columns)
-        print(name, mean.round(4).to_string(), sep="\n", flush=True)
+        print(name, mean.round(5).to_string(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def on_ray(job, parts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--survey", default="eph")
-    parser.add_argument("--trials", type=int, default=28)
+    parser.add_argument("--trials", type=int, default=24)
     parser.add_argument("--case", choices=CASES, help="run this one, untimed")
     chosen = parser.parse_args()
     if chosen.case:

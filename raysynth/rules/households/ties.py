@@ -13,7 +13,7 @@ MOST_PAIRS = 8_000
 CANDIDATES = 40
 MOST_LABELS = 40  # of a variable that is carried from member to member
 MOST_CARRIED = 8
-LEAST_TIE = 0.03  # nats
+LEAST_TIE = 0.01  # nats
 FOLLOWING = 0.6  # of a total's variance in rank, that a variable must explain to follow from it
 
 
