@@ -62,7 +62,7 @@ def test_oversampling_keeps_the_rows_of_small_domains(sample, model):
 
 
 def test_calibration_meets_margins_without_repeating_rows(sample, model):
-    files = [model.sample(20_000, seed=seed) for seed in range(4)]
+    files = [model.sample(20_000, seed=seed) for seed in range(12)]
     assert np.mean([*map(unemployment, files)]) == pytest.approx(unemployment(sample), abs=0.001)
     paid = files[0].query("earnings > 0").drop(columns=[HOUSEHOLD, WEIGHT])
     assert paid.duplicated().mean() < 0.002
