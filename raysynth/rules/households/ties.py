@@ -60,7 +60,8 @@ def find_carried(
 
     for variable in shared:
         allow_for(classes_of(variable))
-    carried, waiting = [], [name for name in always if name in classes]
+    carried: list[str] = []
+    waiting = [name for name in always if name in classes]
     while waiting or (len(carried) < MOST_CARRIED and max(ties.values(), default=0) > LEAST_TIE):
         carried.append(name := waiting.pop(0) if waiting else max(ties, key=ties.__getitem__))
         ties.pop(name, None)
