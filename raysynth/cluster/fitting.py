@@ -1,5 +1,6 @@
 """One fit inside a Ray worker, for a trial or the final model, with its reports."""
 
+import json
 import math
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ Send = Callable[[Report, State | None, Synthesizer | None], None]
 
 REPORTS = 12  # for each fit, at most; each is a checkpoint under Ray Train
 RESTARTS = 3  # of a fit whose worker or node dies
+CURVE = "curve"  # in a checkpoint, as its report may never reach a driver that is stopped
 RUNGS = {1: 1 / 4, 2: 1 / 2}  # the shares of the epochs after which a trial may be stopped
 
 
@@ -47,7 +49,7 @@ class Fit:
     def run(self, send: Send, team: Team, state: State | None = None) -> None:
         """Every worker of a team sends equally many reports; those of the first one count."""
         torch.set_num_threads(self.threads)
-        reporter = _Reporter(self, send, team, int(state["epochs_done"]) if state else 0)
+        reporter = _Reporter(self, send, team, state)
         try:
             synthesizer = Synthesizer(self.model, seed=self.seed, **self.settings)
             survey, start = ray.get(self.survey), ray.get(self.start) if self.start else None
@@ -63,26 +65,27 @@ class Fit:
 
 
 class _Reporter:
-    def __init__(self, fit: Fit, send: Send, team: Team, done: int) -> None:
+    def __init__(self, fit: Fit, send: Send, team: Team, state: State | None) -> None:
         self.seed, self.send, self.workers = fit.seed, send, team.size
         self.scoring = None if team.rank else fit.scoring
         self.start = time.process_time()
-        self.done, self.total = done, max(1, done)
-        self.curve: list[tuple[int, dict[str, float]]] = []
+        self.curve: list[tuple[int, dict[str, float]]] = (
+            json.loads(state[CURVE].numpy().tobytes()) if state else []
+        )
+        self.done, self.total, self.sent = len(self.curve), max(1, len(self.curve)), 0
         self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []
 
     def after_epoch(self, progress: Progress) -> None:
         epoch = progress.epoch
         self.done, self.total = epoch.done, epoch.total
         self.curve.append((epoch.done, epoch.losses))
-        if epoch.last:
-            self.send(self.report(), epoch.state(), None)
-            return
-        for rung, share in RUNGS.items():
-            if self.scoring and self.scoring.early and epoch.done == int(share * epoch.total):
-                self.submit(rung, progress.snapshot())
-        if epoch.done % math.ceil(epoch.total / REPORTS) == 0:
-            self.send(self.report(), epoch.state(), None)
+        if self.scoring and self.scoring.early and not epoch.last:
+            for rung, share in RUNGS.items():
+                if epoch.done == int(share * epoch.total):
+                    self.submit(rung, progress.snapshot())
+        if epoch.last or epoch.done % math.ceil(epoch.total / REPORTS) == 0:
+            curve = torch.frombuffer(bytearray(json.dumps(self.curve), "ascii"), dtype=torch.uint8)
+            self.send(self.report(), epoch.state() | {CURVE: curve}, None)
 
     def submit(self, rung: int | None, model: Synthesizer) -> None:
         if scoring := self.scoring:
@@ -105,5 +108,5 @@ class _Reporter:
             if not wait:
                 report |= {"rung": rung, "objective": scores["objective"]}
                 break
-        report["curve"], self.curve = self.curve, []
+        report["curve"], self.sent = self.curve[self.sent :], len(self.curve)
         return report

@@ -117,8 +117,12 @@ def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
         process.kill()
 
     def interrupted(process):
-        yield lambda: len(journal(out, "tracked", action="points", run=PARENT)) >= 3
+        yield lambda: journal(out, "tracked", action="points", run=PARENT)
+        process.suspend()  # so that it misses a checkpoint's report
+        heard = max(map(epochs_done, out.rglob("state.safetensors")))
+        yield lambda: max(map(epochs_done, out.rglob("state.safetensors"))) > heard
         process.send_signal(signal.SIGINT)
+        process.resume()
 
     first = command(folder, *COMMAND, plot=killed)
     assert first.status == -signal.SIGKILL, first.said
