@@ -41,6 +41,7 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)  # plain data that may be published
     yardsticks: dict[str, float] = field(default_factory=dict)  # if the metric finds its own
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%
+    errors: dict[str, float] = field(default_factory=dict)  # standard, of values that it sampled
     reason: str = ""  # why any declared score is not among the values
 
 

@@ -90,13 +90,15 @@ def _score(name: str, results: list[Result], yardstick: Result, matched: Result)
     values = np.array([result.values[name] for result in results], np.float64)
     if not np.isfinite(values).all():
         return Score("failed", reason="the result is not a finite number")
-    value, exact = float(values.mean()), len(values) == 1
+    value, error = float(values.mean()), results[0].errors.get(name)
+    if len(values) > 1:
+        error = float(values.std(ddof=1) / np.sqrt(len(values)))
     intervals = [result.intervals[name] for result in results if name in result.intervals]
     real = _finite(yardstick.values.get(name))
     return Score(
-        "exact" if exact else "estimate",
+        "exact" if error is None else "estimate",
         value,
-        error=None if exact else float(values.std(ddof=1) / np.sqrt(len(values))),
+        error=error,
         interval=tuple(np.mean(intervals, axis=0).tolist()) if intervals else None,
         yardstick=real,
         matched=_finite(matched.values.get(name, value)) if real is not None else None,

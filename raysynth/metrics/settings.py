@@ -41,6 +41,7 @@ class MetricSettings(Settings):
     nu: Annotated[float, Field(gt=0, lt=1)] = 0.05  # the weight left outside SVDD's sphere
     replicate_scale: Annotated[float, Field(gt=0)] | None = None  # none: from the replicates
     exact_rows: Annotated[int, Field(ge=10)] = 18_000  # a side, for metrics on all distances
+    exact_tables: Annotated[int, Field(ge=1)] = 600_000  # three-way ones, of 154 variables
     subsample_rows: Annotated[int, Field(ge=10)] = 4_000
     repeats: Annotated[int, Field(ge=2)] = 5
 

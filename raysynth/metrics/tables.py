@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import combinations
+from math import ceil, comb
 
 import numpy as np
 
 from raysynth.metrics.base import Case, Measure, Metric, Result
 from raysynth.metrics.cells import Cells, Sums
+from raysynth.survey.members import first_rows
 
 WAYS = (1, 2, 3)
+SAMPLED = 0.25  # of `exact_tables`, are made where there are more than that
+LEAST_LEADS = 100
 FLAT = 1e-14  # a table whose shares vary less than this has no R squared or correlation
 ERRORS = {
     "srmse": Measure("SRMSE"),
@@ -55,9 +59,20 @@ def sampled_errors(cells: Cells, leads: int, rng: np.random.Generator) -> dict[s
 
     With fewer than three variables, it is the one table of them all.
     """
-    variables = len(cells.sizes)
-    every = all_leads(variables, min(3, variables))
-    return _means(table_errors(cells, [every[i] for i in rng.permutation(len(every))[:leads]]))
+    return _means(table_errors(cells, _some_leads(len(cells.sizes), leads, rng)))
+
+
+def _some_leads(variables: int, most: int, rng: np.random.Generator) -> list[tuple[int, ...]]:
+    if variables < 3:
+        return all_leads(variables, variables)
+    every = np.transpose(np.triu_indices(variables - 1, 1))
+    return list(map(tuple, every[rng.permutation(len(every))[:most]].tolist()))
+
+
+def _standard_error(errors: np.ndarray, tables: np.ndarray) -> float:
+    """Of the mean over a sample of leads, which gave so many tables each."""
+    residuals = np.add.reduceat(np.nan_to_num(errors - np.nanmean(errors)), first_rows(tables))
+    return float(np.linalg.norm(residuals) / np.isfinite(errors).sum())
 
 
 def _unless_flat(spread: np.ndarray) -> np.ndarray:
@@ -73,8 +88,19 @@ def _compute(case: Case) -> Result:
     variables = len(cells.sizes)
     result = Result({}, reason="too few variables, or no table whose cells differ")
     for ways in WAYS[:variables]:
-        errors = table_errors(cells, all_leads(variables, ways))
-        result.values |= {f"{name}_{ways}": mean for name, mean in _means(errors).items()}
+        share = case.settings.exact_tables / comb(variables, ways)
+        if sampled := ways == 3 and share < 1:
+            # A stream of its own, so that the yardstick has the same tables.
+            count = ceil(SAMPLED * share * comb(variables - 1, 2))
+            leads = _some_leads(variables, max(count, LEAST_LEADS), case.rng.spawn(1)[0])
+        else:
+            leads = all_leads(variables, ways)
+        errors = table_errors(cells, leads)
+        for name, mean in _means(errors).items():
+            result.values[f"{name}_{ways}"] = mean
+            if sampled:
+                tables = variables - 1 - np.array(leads)[:, -1]
+                result.errors[f"{name}_{ways}"] = _standard_error(errors[name], tables)
         if ways == 2:
             pairs = np.zeros((variables, variables))
             first, second = np.triu_indices(variables, 1)
@@ -88,7 +114,8 @@ METRIC = Metric(
     "distribution",
     "Every table of one, two and three variables is made from both files as weighted shares, "
     "and each error is averaged over the tables. Empty cells count towards a table's size. "
-    "Total variation is the share of the population that would have to change cell.",
+    "Total variation is the share of the population that would have to change cell. "
+    "Of a wide survey's three-way tables, a random sample is made.",
     _compute,
     {
         f"{name}_{ways}": Measure(f"{one.title}, {ways}-way", one.ideal, one.better, one.percent)

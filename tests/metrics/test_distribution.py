@@ -13,6 +13,11 @@ from sklearn.metrics import r2_score
 from benchmarks.metrics import plain_total_variation
 from raysynth.metrics.bins import Holders, fit_edges
 from raysynth.metrics.classifier import Contest
+from raysynth.metrics.reference import Reference
+from raysynth.metrics.scoring import run_metrics
+from raysynth.metrics.settings import MetricSettings
+from raysynth.metrics.threads import ThreadPool
+from raysynth.survey.survey import Survey
 
 CATEGORICAL, NUMERIC = ["colour", "sex", "job"], ["age", "hours", "pay"]
 NAMES = CATEGORICAL + NUMERIC
@@ -47,6 +52,27 @@ def test_table_errors_equal_brute_force(files, ways):
     each = [errors(*full_tables(frames, names)) for names in combinations(NAMES, ways)]
     expected, values = pd.DataFrame(each).mean().to_dict(), files.run("tables").values
     assert {name: values[f"{name}_{ways}"] for name in expected} == approx(expected, rel=1e-8)
+
+
+def test_sampled_tables_miss_the_exact_mean_by_about_their_standard_error():
+    rng = np.random.default_rng(0)
+    real, synthetic = (
+        pd.DataFrame({f"v{i}": rng.choice([*"abcdefg"][: 2 + i % 6], 200) for i in range(50)})
+        for _ in range(2)
+    )
+    survey = Survey(real.assign(weight=1.0), "weight")
+    reference, synthetic = Reference(survey), survey.read_like(synthetic)
+
+    def score(seed, **settings):
+        pool, settings = ThreadPool(reference), MetricSettings(**settings)
+        outcomes = run_metrics(["tables"], reference, synthetic, settings, seed, pool, False)
+        return outcomes["tables"].scores["tvd_3"]
+
+    exact, sampled = score(0), [score(seed, exact_tables=8_000) for seed in range(30)]
+    assert (exact.status, {one.status for one in sampled}) == ("exact", {"estimate"})
+    misses = [(one.value - exact.value) / one.error for one in sampled]
+    assert abs(np.mean(misses)) < 0.6
+    assert 0.6 < np.std(misses) < 1.4
 
 
 def test_the_pair_map_is_in_the_file_s_order(files):
