@@ -11,12 +11,11 @@ import numpy as np
 import torch
 
 from benchmarks.plain_wgan_gp import PlainWganGp
-from benchmarks.surveys import NAMES, read_bench, shared_folder
+from benchmarks.surveys import NAMES, read_bench, shared_folder, simulated_survey
 from raysynth.encoding.table import encode_table
 from raysynth.generators.adversarial.wgan_gp import PenaltyGame, PenaltySettings, WganGp
 from raysynth.generators.base import Team
 from raysynth.generators.neural.hardware import pick_dtype
-from raysynth.survey.simulated import simulated_survey
 
 # Table 1's fixed settings, with every term of the loss switched on.
 PAPER = {"noise_size": 15, "numbers": "linear", "straight_through": False}

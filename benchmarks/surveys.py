@@ -31,5 +31,13 @@ def read_bench(name: str, part: str = "train") -> Any:
     return rs.read_survey(bench_folder(name) / f"{part}.csv.gz", **columns(name))
 
 
+def simulated_survey(households=3_000, seed=0):
+    import raysynth as rs
+    from raysynth.survey import simulated
+
+    sample = simulated.draw_sample(simulated.simulate_population(), households, seed)
+    return rs.Survey(sample, simulated.WEIGHT, simulated.HOUSEHOLD, numeric=simulated.NUMERIC)
+
+
 def raw_file(name):
     return Path(os.environ["RAYSYNTH_SHARED"]) / "surveys" / "raw" / f"{name}.csv.gz"

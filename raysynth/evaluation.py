@@ -149,11 +149,13 @@ def evaluate(
     check_holdout(reference)
     left_out, pool = chosen.left_out(), pool or ThreadPool(reference)
     names = [name for name in METRICS if name not in left_out]
-    outcomes = run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
+    outcomes = {}
     if every_row := files["synthetic"].with_weightless:
         # A row of zero weight stands for nobody, but may still expose somebody.
         exposure = [name for name in names if METRICS[name].topic == "exposure"]
-        outcomes |= run_metrics(exposure, reference, every_row, chosen, seed, pool)
+        outcomes = run_metrics(exposure, reference, every_row, chosen, seed, pool)
+    names = [name for name in names if name not in outcomes]
+    outcomes |= run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
     for name, reason in left_out.items():
         outcomes[name] = Outcome.without_values(name, NoResult("unavailable", reason))
     findings = Findings(
@@ -163,7 +165,7 @@ def evaluate(
             f"In the {role} file: {note}"
             for role, file in files.items()
             for note in file.notes
-            if file.notes is not real.notes
+            if file.notes != real.notes  # a part of the real survey has that one's
         ],
         {role: FileSize.of(survey) for role, survey in files.items()},
         list(real.answers),
@@ -188,12 +190,13 @@ def check_holdout(reference: Reference) -> None:
 def _check_codes(real: Survey, synthetic: Survey) -> None:
     """A column that is coded otherwise would hide every copy."""
     for name, variable in real.answers.items():
+        codes = synthetic.variables[name].codes_in((MISSING, *variable.labels), -2)
+        if np.sum(codes == -2) <= NEARLY_ALL * np.count_nonzero(codes):
+            continue
         common = variable.common_labels(real.households, MIN_HOUSEHOLDS)
         answered = variable.codes_in((MISSING,), 1) == 1
         familiar = variable.codes_in(common, -2)[answered] >= 0
-        codes = synthetic.variables[name].codes_in((MISSING, *variable.labels), -2)
-        unknown = np.sum(codes == -2) > NEARLY_ALL * np.count_nonzero(codes)
-        if unknown and familiar.sum() > max(LEAST_ANSWERS, NEARLY_ALL * len(familiar)):
+        if familiar.sum() > max(LEAST_ANSWERS, NEARLY_ALL * len(familiar)):
             raise InputError(
                 f"nearly all answers to {name!r} in the synthetic file are codes that the "
                 "survey lacks; code it as the survey does, or drop it from both"

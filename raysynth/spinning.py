@@ -5,9 +5,7 @@ With its default, one other busy program on the machine makes a fit ten times sl
 
 import os
 
-BRIEFLY = {"GOMP_SPINCOUNT": "2000"}
 
-
-def spin_briefly() -> None:
-    for name, value in BRIEFLY.items():
-        os.environ.setdefault(name, value)
+def spin_briefly() -> dict[str, str]:
+    """Unless the user chose otherwise. Returns the setting, for other processes."""
+    return {"GOMP_SPINCOUNT": os.environ.setdefault("GOMP_SPINCOUNT", "2000")}

@@ -15,13 +15,14 @@ import pytest
 import tomli_w
 
 import raysynth as rs
+from benchmarks.surveys import simulated_survey
 from raysynth.cli import evaluate as verb
 from raysynth.evaluation import EvaluationSettings
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.reference import Reference
 from raysynth.metrics.thresholds import DEFAULTS
 from raysynth.report import answers
-from raysynth.survey.simulated import NUMERIC, draw_sample, simulate_population, simulated_survey
+from raysynth.survey.simulated import NUMERIC, draw_sample, simulate_population
 
 OPTIONAL = [name for name, one in METRICS.items() if not DEFAULTS.keys() & one.measures]
 

@@ -80,6 +80,18 @@ def count(text: str) -> int:
     return int(text)
 
 
+def check_weight(arguments: Namespace) -> None:
+    """At once, before the slow imports."""
+    if "weight" not in arguments or arguments.weight or arguments.schema or is_job(arguments.data):
+        return
+    if not any(key.startswith("data") for key, _ in vars(arguments).get("set", ())):
+        raise InputError("name the column of sampling weights, with --weight or in a --schema")
+
+
+def is_job(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
+
+
 def data_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords of `read_survey` that were given."""
     known = ("weight", "schema", "household_file", *COLUMN_LISTS)

@@ -9,6 +9,7 @@ from raysynth.cli.arguments import (
     add_tracking_argument,
     count,
     data_options,
+    is_job,
     settings_from,
 )
 
@@ -32,7 +33,7 @@ def job_from(arguments: Namespace, base: dict[str, Any] | None = None) -> "Job":
 
     file = None
     if base is None:
-        file = arguments.data if arguments.data.suffix.lower() == ".toml" else None
+        file = arguments.data if is_job(arguments.data) else None
         base = {"data": data_options(arguments) | ({} if file else {"path": arguments.data})}
     # A plain key is a setting of the model; a dotted one names a table of the job file.
     chosen = settings_from(arguments)

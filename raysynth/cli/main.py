@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from raysynth.cli.arguments import BAD_INPUT, FAILED, INTERRUPTED, say
+from raysynth.cli.arguments import BAD_INPUT, FAILED, INTERRUPTED, check_weight, say
 from raysynth.errors import InputError, RaysynthError
 from raysynth.spinning import spin_briefly
 
@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     spin_briefly()
     try:
         arguments = parser().parse_args(argv)
+        check_weight(arguments)
         return int(arguments.run(arguments))
     except (RaysynthError, OSError) as error:
         say(f"raysynth: {error}")

@@ -2,7 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
-from raysynth.cli.arguments import BAD_INPUT, FAILED, MISSED_THRESHOLD, existing, output, say
+from raysynth.cli.arguments import (
+    BAD_INPUT,
+    FAILED,
+    MISSED_THRESHOLD,
+    existing,
+    is_job,
+    output,
+    say,
+)
 from raysynth.cli.jobs import add_job_arguments, addresses_from, job_from
 from raysynth.errors import InputError
 
@@ -20,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     file = arguments.data
-    if file.suffix.lower() != ".toml":
+    if not is_job(file):
         raise InputError(f"{file} is no job file; retrain takes one that ends in .toml")
     from raysynth.study.job import title_from
     from raysynth.study.retrain import retrain

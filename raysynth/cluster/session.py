@@ -22,10 +22,9 @@ from unittest.mock import patch
 
 from raysynth.atomic import write_text
 from raysynth.errors import InputError, RaysynthError
-from raysynth.spinning import BRIEFLY
+from raysynth.spinning import spin_briefly
 
 EVERYWHERE = {
-    **BRIEFLY,
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # or Ray reports that reporting is off
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # each report waits for one check
@@ -47,6 +46,8 @@ LOCAL = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one process less to start
 }
 REMOTE = {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}  # a submitted job may set our switches too
 CONNECT_SECONDS = 10
@@ -60,7 +61,7 @@ def session(address: str | None, cpus: int | None, dashboard: bool, name: str) -
     """
     address = address or os.environ.get("RAY_ADDRESS")
     local = address in (None, "", "local")
-    everywhere = EVERYWHERE | cloud_switches()
+    everywhere = EVERYWHERE | spin_briefly() | cloud_switches()
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, everywhere | (LOCAL if local else REMOTE)))
         import ray

@@ -44,9 +44,9 @@ class Homes:
 
     def tied(self) -> list[int]:
         """The positions of the variables on which members resemble each other most."""
-        structure = self.structure
-        own = {name: one for name, one in self.variables.items() if name not in structure.shared}
-        shared = (one for name, one in self.variables.items() if name not in own)
+        structure, variables = self.structure, self.variables
+        own = {name: one for name, one in variables.items() if name not in structure.shared}
+        shared = (one for name, one in variables.items() if name not in own)
         names = find_carried(own, shared, self.sizes, filter(None, (structure.role, structure.age)))
         return [self.rows.scheme.names.index(name) for name in names]
 

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from raysynth.errors import InputError
 from raysynth.settings import Settings
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import MIN_HOUSEHOLDS
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str) else x)]
 
 
 class Analysis(Settings):
@@ -15,11 +17,11 @@ class Analysis(Settings):
 
     kind: Literal["mean", "total", "share", "quantile", "linear", "logistic"]
     variable: str
-    by: tuple[str, ...] = ()  # the variables whose combinations are the domains
+    by: Names = ()  # the variables whose combinations are the domains
     value: str | int | None = None  # the answer that a share or a logistic regression counts
     where: dict[str, tuple[str | int, ...]] = {}  # noqa: RUF012  (keep rows with these answers)
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
-    predictors: tuple[str, ...] = ()
+    predictors: Names = ()
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -34,8 +36,8 @@ class Analysis(Settings):
 
 class MetricSettings(Settings):
     analyses: tuple[Analysis, ...] = ()  # none: some are picked
-    keys: tuple[str, ...] = ()  # what an intruder knows; none: some are picked
-    targets: tuple[str, ...] = ()  # what an intruder wants; none: some are picked
+    keys: Names = ()  # what an intruder knows; none: some are picked
+    targets: Names = ()  # what an intruder wants; none: some are picked
     min_households: Annotated[int, Field(ge=MIN_HOUSEHOLDS)] = MIN_HOUSEHOLDS  # to show anything
     neighbours: Annotated[int, Field(ge=1, le=5_000)] = 5  # k of density, coverage and KL
     nu: Annotated[float, Field(gt=0, lt=1)] = 0.05  # the weight left outside SVDD's sphere

@@ -156,7 +156,9 @@ def exposure(findings: Findings) -> Answer:
     signs = [name for name, limit in RISKS.items() if (scores[name].interval or (0,))[0] > limit]
     signs += [name for name in EXCESSES if scores[name].value]
     signs += ["copy_share"] if findings.metrics["copies"].details.get("noticed") else []
-    evidence += [f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs]
+    if signs:
+        shown = (f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs)
+        evidence.insert(0, " ".join(shown))
     unmade = [MEASURES[name].title.lower() for name in RISKS if scores[name].value is None]
     if unmade:
         why = "" if "holdout" in findings.files else " without a holdout"

@@ -93,7 +93,7 @@ def challenge(
         status = "promoted" if verdict.better else "not better"
         lines.append(verdict.sentence(len(champion.changes.judged)))
         run.log_points([(0, {f"contest_{name}": one for name, one in asdict(verdict).items()})])
-    version = running.register(model, folder["model"], parts.whole, tags)
+    version = running.register(model, folder["model"], tags)
     if status == "promoted":
         running.registry.crown(version)
     run.tag("outcome", status)

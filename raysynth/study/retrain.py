@@ -98,9 +98,10 @@ class _Call:
         for stale in self.ledger.out.glob(f"{wave.name}-{'?' * 8}/{NAME}"):
             if stale.parent != folder:  # of a file that has since been corrected
                 shutil.rmtree(stale)
-        tags = {"wave": wave.path.name, "split": self._split_tag(survey)}
+        tags = {"wave": wave.path.name, "data": fingerprint, "split": self._split_tag(survey)}
         with working_in(folder, self.say) as work:
-            job, champion = self._begin(self.job.model_copy(update={"data": data}), survey, work)
+            job = self.job.model_copy(update={"data": data})
+            job, champion = self._begin(job, survey, work, tags)
             with _refusing():
                 parts = Parts.of(survey, job, search=bool(job.space()))
                 parts.check(job)
@@ -118,16 +119,18 @@ class _Call:
         split = repr([self.job.split.test, [name.casefold() for name in survey.lasting_key]])
         return sha256(self.ledger.key() + split.encode()).hexdigest()[:16]
 
-    def _begin(self, job: Job, survey: Survey, work: Work) -> tuple[Job, Champion | None]:
+    def _begin(
+        self, job: Job, survey: Survey, work: Work, tags: dict[str, str]
+    ) -> tuple[Job, Champion | None]:
         """An attempt is resumed only against the champion that it met."""
         with open_registry(self.addresses.tracking, job.title) as registry:
             versions = {one.number: one for one in registry.versions()}
             version = next((one for one in versions.values() if one.champion), None)
             met = work.journal.find("champion")
-            if met and version and version.tags.get("data") == survey.fingerprint:
+            if met and version and version.tags.get("data") == tags["data"]:
                 version = versions.get(met[0]["version"])  # the attempt crowned its own model
             version = None if self.afresh else version
-            if version and version.tags.get("split") != self._split_tag(survey):
+            if version and version.tags.get("split") != tags["split"]:
                 raise _RefusalError(
                     f"the champion, version {version.number}, may have been trained on this "
                     f"wave's controls; restore the {self.ledger.out / KEY}, split.test and "

@@ -38,6 +38,6 @@ def run_job(job: Job, out: Path, overwrite: bool, addresses: Addresses, say: Say
             model = tune_and_fit(job, parts, running, running.run).model
             evaluation, registered = release(job, parts, model, folder, running), None
             if not evaluation.missed:
-                version = running.register(model, folder["model"], survey, {})
+                version = running.register(model, folder["model"], {"data": survey.fingerprint})
                 registered = running.registry.address(version)
     return Outcome(evaluation, folder, registered)

@@ -16,7 +16,6 @@ from raysynth.cluster.storage import Storage
 from raysynth.errors import InputError
 from raysynth.study.job import Job
 from raysynth.study.work import Work
-from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 from raysynth.tracking.store import open_registry
 
@@ -43,12 +42,9 @@ class Services:
     registry: "Registry"
     courier: "Courier"
 
-    def register(
-        self, model: Synthesizer, folder: Path, survey: Survey, tags: Mapping[str, str]
-    ) -> int:
+    def register(self, model: Synthesizer, folder: Path, tags: Mapping[str, str]) -> int:
         """The model saved in `folder`, with what it was made from. Returns its version."""
         made_from = {
-            "data": survey.fingerprint,
             "model": model.name,
             "settings": json.dumps(model.settings.model_dump(mode="json")),
             "code": _code_version(),

@@ -10,8 +10,10 @@ from raysynth.errors import InputError
 from raysynth.survey.cells import Cells
 from raysynth.survey.schema import Kind, Schema
 from raysynth.survey.table import CellTable
+from raysynth.survey.variable import constant_within
 
 TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
+MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
 MIN_TOTALLED = 10  # rows; among fewer, one weight may equal all the others by chance
 
 
@@ -38,6 +40,14 @@ class Design:
 
     def take(self, rows: np.ndarray) -> "Design":
         return Design(*(None if part is None else part[rows] for part in vars(self).values()))
+
+    def units(self, households: np.ndarray) -> np.ndarray:
+        """What a split keeps whole: clusters that are many and hold whole households, or those."""
+        if self.clusters is None:
+            return households
+        _, clusters, sizes = np.unique(self.clusters, return_inverse=True, return_counts=True)
+        even = len(sizes) >= MIN_CLUSTERS and sizes.max() < 0.05 * len(households)
+        return clusters if even and constant_within(clusters, households) else households
 
 
 def columns_of(table: CellTable, schema: Schema, kind: Kind) -> list[Cells]:

@@ -14,6 +14,7 @@ from raysynth.survey.schema import CODED, RENUMBERED, WITHHELD, Kind, advice
 from raysynth.survey.table import CellTable, listed
 
 SPACES = " '\u00a0\u2009\u202f\u2019"
+SET_DECIMAL = advice('decimal = "." or ","')
 FEW = 12  # up to this many values such as "10%" or "(1)" are taken for the names of categories
 
 
@@ -57,7 +58,9 @@ class _Readings:
         return pc.if_else(comma, by_comma, pc.if_else(self.point, by_point, written))
 
 
-def plain_numbers(table: CellTable, kinds: Mapping[str, Kind], decimal: str | None) -> CellTable:
+def plain_numbers(
+    table: CellTable, kinds: Mapping[str, Kind], decimal: str | None, remedy: str = SET_DECIMAL
+) -> CellTable:
     """The table with its columns of numbers spelled as Python spells them."""
     readings = {
         name: found
@@ -74,7 +77,7 @@ def plain_numbers(table: CellTable, kinds: Mapping[str, Kind], decimal: str | No
         if mark is None:
             raise InputError(
                 f"column {name!r}, {cells.first_row(found.doubtful)}: a mark before three digits "
-                "may be a decimal mark or a thousands separator; " + advice('decimal = "." or ","')
+                f"may be a decimal mark or a thousands separator; {remedy}"
             )
         if not (texts := found.plain(mark, cells.texts)).equals(cells.texts):
             columns[name] = cells.respelled(texts)

@@ -7,7 +7,6 @@ import pandas as pd
 
 from raysynth.atomic import staged
 from raysynth.survey.members import owners, positions
-from raysynth.survey.survey import Survey
 
 WEIGHT = "weight"
 HOUSEHOLD = "household"
@@ -85,11 +84,6 @@ def draw_sample(population: pd.DataFrame, households: int = 3_000, seed: int = 0
     drawn = np.random.default_rng([seed, 1]).random(len(heads)) < chance
     weights = pd.DataFrame({HOUSEHOLD: heads[HOUSEHOLD], WEIGHT: np.round(1 / chance, 3)})
     return population.merge(weights[drawn], on=HOUSEHOLD)
-
-
-def simulated_survey(households: int = 3_000, seed: int = 0) -> Survey:
-    sample = draw_sample(simulate_population(), households, seed)
-    return Survey(sample, WEIGHT, HOUSEHOLD, numeric=NUMERIC)
 
 
 def write_simulated(path: Path, overwrite: bool) -> dict[str, object]:

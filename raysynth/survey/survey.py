@@ -24,10 +24,9 @@ from raysynth.survey.notes import summarise
 from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
 from raysynth.survey.separators import plain_numbers
 from raysynth.survey.table import CellTable, listed
-from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable, count_households
+from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable
 
 Names = str | Sequence[str]
-MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
 
 
 class Survey:
@@ -122,6 +121,12 @@ class Survey:
         return household_weights(self.weights, self.households, further)
 
     @property
+    def person_numbers(self) -> np.ndarray | None:
+        """As the file numbers each household's members; 0 where it does not."""
+        found = columns_of(self._table, self.schema, "person_number")
+        return np.nan_to_num(found[0].numbers)[found[0].codes] if found else None
+
+    @property
     def fingerprint(self) -> str:
         """Of the content, whatever the file's format or the order of its rows."""
         return sha256(np.sort(self.row_hashes()).tobytes()).hexdigest()
@@ -166,7 +171,7 @@ class Survey:
 
     def split(self, share: float, seed: int | None = None) -> tuple["Survey", "Survey"]:
         """The rest, and a holdout with this share of the clusters, or else of the households."""
-        held = hold_out(self._split_units(), share, np.random.default_rng(seed))
+        held = hold_out(self.design.units(self.households), share, np.random.default_rng(seed))
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
     def drawing_lots(self, key: bytes) -> "Survey":
@@ -188,19 +193,6 @@ class Survey:
         columns = {name: one for name, one in self.schema.columns.items() if name not in gone}
         part.schema = self.schema.model_copy(update={"columns": columns})
         return part
-
-    def _split_units(self) -> np.ndarray:
-        if self.design.clusters is None:
-            return self.households
-        _, clusters, sizes = np.unique(
-            self.design.clusters, return_inverse=True, return_counts=True
-        )
-        nested = (
-            count_households(clusters, self.households, len(sizes)).sum()
-            == self.households.max() + 1
-        )
-        even = len(sizes) >= MIN_CLUSTERS and sizes.max() < 0.05 * len(self)
-        return clusters if nested and even else self.households
 
     def read_like(self, table: "Table | Survey", household_file: Table | None = None) -> "Survey":
         """Another table under this survey's schema. Without the weight column, rows count alike."""

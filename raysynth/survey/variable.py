@@ -57,6 +57,12 @@ class Variable:
         return np.array([*table, NUMBER], dtype=np.int32)[self.codes]
 
 
+def constant_within(codes: np.ndarray, households: np.ndarray) -> bool:
+    one = np.empty(households.max() + 1, codes.dtype)
+    one[households] = codes
+    return bool((one[households] == codes).all())
+
+
 def count_households(codes: np.ndarray, households: np.ndarray, size: int) -> np.ndarray:
     """How many distinct households hold each of the codes 0 to size - 1."""
     pairs = np.sort(households.astype(np.int64) * size + codes)

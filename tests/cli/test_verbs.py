@@ -39,7 +39,8 @@ def test_fit_sample_and_help_need_neither_ray_nor_mlflow(data):
     script = """
 import sys
 from raysynth.cli.main import main
-for words in ("sample", "sample absent --out=a", "run survey.csv.gz --out=a --set=width"):
+unweighted = "run survey.csv.gz --out=a"
+for words in ("sample", "sample absent --out=a", unweighted, f"{unweighted} --set=width"):
     assert main(words.split()) == 2 and not {"pandas", "torch"} & sys.modules.keys()
 assert not main("fit survey.csv.gz --weight weight --model trees --out model".split())
 assert not main("sample model --out rows.csv".split())

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import raysynth as rs
+from benchmarks.surveys import simulated_survey
 from raysynth.metrics.catalogue import METRICS
 from raysynth.metrics.thresholds import DEFAULTS
-from raysynth.survey.simulated import simulated_survey
 
 OTHERS = [
     name

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.metrics import plain_wasserstein
+from benchmarks.surveys import simulated_survey
 from raysynth.metrics.objective import score_trial
 from raysynth.metrics.reference import Reference
-from raysynth.survey.simulated import simulated_survey
 
 
 def test_the_paper_s_objective_is_exact_on_the_whole_holdout(files):

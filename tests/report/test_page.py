@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 import raysynth as rs
+from benchmarks.surveys import simulated_survey
 from raysynth.report.wording import Wording, number, percent
 from raysynth.survey.schema import Column, Schema
-from raysynth.survey.simulated import NUMERIC, simulated_survey
+from raysynth.survey.simulated import NUMERIC
 
 NAME = '<img src="x">{{ 7*7 }}'
 ANSWER = "<script>document.title='ran'</script>"

@@ -1,9 +1,11 @@
 """Sequential trees: each variable is drawn from the leaf that the earlier ones lead to."""
 
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from raysynth.encoding.table import Table
@@ -26,8 +28,9 @@ class TreeLearner:
 
     @cached_property
     def forests(self) -> list[Forest]:
-        variables = range(len(self.examples.encoders))
-        return [fit_forest(self.examples, one, self.settings, self.seed) for one in variables]
+        grow = partial(fit_forest, self.examples, settings=self.settings, seed=self.seed)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return list(pool.map(grow, range(len(self.examples.encoders))))
 
     def epoch(self, index: int, rng: np.random.Generator) -> dict[str, float]:
         return {"leaves": float(sum(len(forest.shares) for forest in self.forests))}

@@ -91,11 +91,8 @@ def _read(source: Table, model: Model) -> CellTable:
     table = read_table(source, None, kinds).named_like(kinds)
     if not len(table):
         raise InputError("the table of totals or of zones has no rows")
-    try:
-        return plain_numbers(table, {name: kinds.get(name, "drop") for name in table.columns}, None)
-    except InputError as error:
-        cause = str(error).partition(";")[0]  # the advice that follows is for a survey
-        raise InputError(f"totals, {cause}; write counts without thousands separators") from None
+    kinds = {name: kinds.get(name, "drop") for name in table.columns}
+    return plain_numbers(table, kinds, None, "write the totals without thousands separators")
 
 
 def _controls(

@@ -8,6 +8,7 @@ import numpy as np
 
 from raysynth.encoding.table import Table
 from raysynth.rules.households.plan import GAP, RATIO, SIZE, Plan, Stage, context_within
+from raysynth.rules.households.pointers import has_pointers
 from raysynth.rules.households.structure import Structure
 from raysynth.rules.households.ties import find_carried, follows_from
 from raysynth.survey.members import first_rows, member_rows, owners, positions, weight_is_shared
@@ -146,6 +147,9 @@ def _common_households(
     nearest = np.abs(sizes[:, None] - usable).argmin(axis=1)
     kept, persons = np.isin(sizes, usable), np.bincount(survey.households, survey.weights)
     factors = np.bincount(nearest, persons) / np.bincount(nearest[kept], persons[kept])
-    order = structure.order(survey.variables, survey.households)
+    if has_pointers(survey):  # which in any other order would name the wrong member
+        order = structure.numbered_order(survey)
+    else:
+        order = structure.order(survey.variables, survey.households)
     rows = order[member_rows(sizes, np.flatnonzero(kept))]
     return rows, sizes[kept], np.repeat(factors[nearest[kept]], sizes[kept])

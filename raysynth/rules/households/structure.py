@@ -62,6 +62,13 @@ class Structure:
             keys.append(-np.nan_to_num(np.asarray(variables[self.age].numbers)))
         return np.lexsort(keys[::-1])
 
+    def numbered_order(self, survey: Survey) -> np.ndarray:
+        """Rows by household, with the head first and the others as the survey numbers them."""
+        keys = [survey.households]
+        if self.role:
+            keys.append(survey.variables[self.role].codes_in(self.roles[:1], 1))
+        return np.lexsort([np.asarray(survey.person_numbers), *keys[::-1]])
+
 
 def count_holders(variable: Variable, label: str, sizes: np.ndarray) -> np.ndarray:
     """How many members of each household have this answer."""

@@ -152,13 +152,6 @@ def is_person_number(profile: Profile, households: np.ndarray) -> bool:
     return bool(distinct >= 0.97 * larger.sum())
 
 
-def is_shared(profile: Profile, households: np.ndarray) -> bool:
-    codes = profile.cells.codes.astype(np.int64)
-    return bool(
-        count_households(codes, households, len(profile.cells.texts)).sum() == households.max() + 1
-    )
-
-
 def judge_key(key: Key) -> Verdict | None:
     """For a column that is not the household key."""
     profile = key.profile

@@ -11,12 +11,13 @@ from raysynth.survey.declarations import Declarations
 from raysynth.survey.design import group_rows
 from raysynth.survey.household_file import SECOND
 from raysynth.survey.inference.details import describe
-from raysynth.survey.inference.keys import Key, find_household, is_person_number, is_shared
+from raysynth.survey.inference.keys import Key, find_household, is_person_number
 from raysynth.survey.inference.kinds import judge, plain_verdict
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.weights import find_weights
 from raysynth.survey.schema import Column, Schema
 from raysynth.survey.table import CellTable
+from raysynth.survey.variable import constant_within
 
 
 def infer_schema(
@@ -59,7 +60,11 @@ def infer_schema(
     columns = {}
     for name, profile in profiles.items():
         kind, reason = verdicts[name]
-        shared = kind == "identifier" and households is not None and is_shared(profile, households)
+        shared = (
+            kind == "identifier"
+            and households is not None
+            and constant_within(profile.cells.codes, households)
+        )
         decided = {"kind": kind, "reason": reason, "shared": shared}
         settled = replace(profile, known=profile.known.model_copy(update=decided))
         columns[name] = describe(settled, stated[name], households, order)
