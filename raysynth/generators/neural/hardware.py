@@ -42,6 +42,14 @@ def add_product_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
     return total.addmm_(left, right)
 
 
+def thin_product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right in float32, for ever new shapes, each of which oneDNN would compile.
+
+    On AMD processors, numpy's is nearly twice as fast as torch's.
+    """
+    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
+
+
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return (
         left.dtype == torch.float32

@@ -13,7 +13,7 @@ from torch.nn.functional import embedding_bag
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators.base import ModelSettings
-from raysynth.generators.neural.hardware import add_product_, pick_device, product
+from raysynth.generators.neural.hardware import add_product_, pick_device, product, thin_product
 from raysynth.generators.neural.softmaxes import Softmaxes
 from raysynth.generators.sequential.features import state_features
 
@@ -117,10 +117,7 @@ def _where_active(gradient: Tensor, activation: Tensor) -> Tensor:
 
 
 class NetworkDraft:
-    """Works out each hidden unit once, as soon as the variables that it sees are drawn.
-
-    It is in float32 and avoids oneDNN, which would compile each of its many shapes anew.
-    """
+    """Works out each hidden unit once, as soon as the variables that it sees are drawn."""
 
     def __init__(
         self, layout: Layout, arrays: Mapping[str, np.ndarray], rows: int, settings: ModelSettings
@@ -137,7 +134,7 @@ class NetworkDraft:
     def logits(self, variable: int, rows: np.ndarray) -> Tensor:
         values, (start, end) = self.values, self.layout.starts[variable : variable + 2]
         units = self.ready[variable]
-        outputs = (values["output"][start:end, :units] @ self.hidden[:units]).cpu()
+        outputs = thin_product(values["output"][start:end, :units], self.hidden[:units]).cpu()
         if len(rows) < outputs.shape[1]:
             outputs = torch.from_numpy(outputs.numpy().take(rows, axis=1))
         spread = SparseMatrix(self.layout.features[variable], outputs.device, outputs.dtype)
@@ -155,13 +152,9 @@ class NetworkDraft:
             self._begin(slice(old, max(new, old + UNITS_AT_ONCE)), end)
         if new > old:
             inputs, units = slice(self.summed, end), slice(self.begun.start, new)
-            first = self.first[old:new].addmm_(
-                values["first"][old:new, inputs], self.inputs[inputs]
-            )
-            first.relu_()
-            second = self.hidden[old:new].addmm_(
-                values["second"][old:new, units], self.first[units]
-            )
+            first, second = self.first[old:new], self.hidden[old:new]
+            first.add_(thin_product(values["first"][old:new, inputs], self.inputs[inputs])).relu_()
+            second.add_(thin_product(values["second"][old:new, units], self.first[units]))
             second.relu_().add_(first)
 
     def select(self, rows: np.ndarray) -> None:
@@ -178,7 +171,8 @@ class NetworkDraft:
             ("second", self.first[: units.start], self.hidden),
         ):
             bias, slopes = self.values[f"{layer}_bias"], self.values[layer]
-            torch.addmm(bias[units, None], slopes[units, : len(known)], known, out=sums[units])
+            products = thin_product(slopes[units, : len(known)], known)
+            torch.add(products, bias[units, None], out=sums[units])
 
 
 def odds_from(logits: Tensor) -> np.ndarray:
