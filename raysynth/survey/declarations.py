@@ -35,6 +35,7 @@ class Declared(Settings):
     special: tuple[Code, ...] | None = None
     date_format: Annotated[str, AfterValidator(checked_format)] | None = None
     precision: Precision | None = None
+    within: tuple[str, ...] | None = None
     missing: tuple[Code, ...] | None = None
     missing_range: tuple[float, float] | None = None
     value_labels: dict[str, str] | None = None
@@ -105,6 +106,11 @@ class Declarations(Settings):
             if column.kind in ("weight", "household") and named[column.kind]:
                 former = "identifier" if column.kind == "household" else None
                 column = column.model_copy(update={"kind": former})
+            if column.within:
+                within = (
+                    require_name(one, names, f"which {name} is within") for one in column.within
+                )
+                column = column.model_copy(update={"within": tuple(within)})
             columns[require_name(name, names, "which the schema describes")] = column
         for name, kind in _by_column(named, names).items():
             columns[name] = columns.get(name, Declared()).model_copy(update={"kind": kind})

@@ -31,10 +31,12 @@ class Design:
         strata, clusters, replicates = (
             columns_of(table, schema, kind) for kind in ("stratum", "cluster", "replicate_weight")
         )
+        areas = (area for name in schema.names("cluster") for area in schema.columns[name].within)
+        wider = [*strata, *(table.columns[area] for area in areas if area in table.columns)]
         ratios = [np.nan_to_num(one.numbers)[one.codes] / weights for one in replicates]
         return cls(
             group_rows(strata, blanks_apart=False) if strata else None,
-            group_rows([*strata, *clusters], blanks_apart=False) if clusters else None,
+            group_rows([*wider, *clusters], blanks_apart=False) if clusters else None,
             np.column_stack(ratios) if ratios else None,
         )
 

@@ -70,6 +70,7 @@ class Column(Settings):
     ordered: bool = False
     date_format: str | None = None
     precision: Precision | None = None
+    within: tuple[str, ...] = ()  # the columns in whose areas a cluster's numbers start anew
     integer_name: bool = False  # a DataFrame's columns may be numbered
     file: Literal["persons", "households", "both"] = "persons"  # where households have their own
     shared: bool = False  # an identifier that a household's members have in common

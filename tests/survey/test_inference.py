@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from raysynth.survey.schema_file import write_schema
 from raysynth.survey.simulated import draw_sample, simulate_population
 from raysynth.survey.survey import Survey
 
@@ -208,6 +209,30 @@ def test_identifiers_that_some_rows_lack_are_no_amounts(share, rng):
     )
     assert survey.schema.names("drop") == ["spouse_id", "x"]
     assert survey.schema.names("numeric") == ["pay"]
+
+
+def test_the_finer_parts_of_an_address_are_a_cluster(rng, echo, tmp_path):
+    areas = pd.DataFrame(
+        {
+            name: rng.integers(1, most, 300)
+            for name, most in {"town": 60, "zone": 80, "block": 50}.items()
+        }
+    )
+    areas["zone"] = (areas.town * 7 + areas.zone % 4) % 90
+    areas = areas.drop_duplicates().sort_values(list(areas))
+    areas["w"] = rng.uniform(50, 500, len(areas))
+    frame = areas.loc[areas.index.repeat(10)].assign(sex=lambda f: rng.choice(["F", "M"], len(f)))
+    survey = Survey(frame, "w")
+    assert list(echo(survey)) == ["town", "w", "sex"]
+    write_schema(survey.shareable_schema(), tmp_path / "schema.toml")
+    for one in (survey, Survey(frame, schema=tmp_path / "schema.toml")):
+        assert one.design.clusters.tolist() == np.repeat(np.arange(len(areas)), 10).tolist()
+
+    by_town = frame.assign(w=rng.uniform(50, 500, 60)[frame.town])
+    cells = pd.MultiIndex.from_product([range(8), range(40)], names=["region", "age"]).to_frame()
+    cells = cells.assign(w=rng.uniform(50, 500, len(cells)))
+    for weighted_otherwise in (by_town, cells.loc[cells.index.repeat(10)]):
+        assert not Survey(weighted_otherwise, "w").schema.names("cluster")
 
 
 def test_clusters_with_blanks_or_names_are_not_released(rng, echo):

@@ -86,12 +86,13 @@ def test_csv_and_spss_give_one_survey_which_r_reads_with_labels(surveys, tmp_pat
     )
     np.testing.assert_allclose(text.weights, spss.weights, rtol=1e-13)
     assert list(text.variables) == list(spss.variables)
+    assert spss.schema.names("cluster") == ["zona", "sector"]
     for name, variable in text.variables.items():
         assert variable.labels == spss.variables[name].labels
         np.testing.assert_array_equal(variable.codes, spss.variables[name].codes)
     write_table([echo(spss)[:50]], tmp_path / "out.sav", spss.shareable_schema())
     printed = haven(
         f'a <- haven::read_sav("{tmp_path / "out.sav"}");'
-        'writeLines(c(attr(a$vi02, "label"), names(attr(a$area, "labels")), a$zona[1]))'
+        'writeLines(c(attr(a$vi02, "label"), names(attr(a$area, "labels"))))'
     )
-    assert printed == ["VI02. Tipo de vivienda", "Urbana", "Rural", "001"]
+    assert printed == ["VI02. Tipo de vivienda", "Urbana", "Rural"]

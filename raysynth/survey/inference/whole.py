@@ -10,6 +10,7 @@ from raysynth.survey.dates import proven_order
 from raysynth.survey.declarations import Declarations
 from raysynth.survey.design import group_rows
 from raysynth.survey.household_file import SECOND
+from raysynth.survey.inference.areas import find_areas
 from raysynth.survey.inference.details import describe
 from raysynth.survey.inference.keys import Key, find_household, is_person_number
 from raysynth.survey.inference.kinds import judge, plain_verdict
@@ -53,7 +54,14 @@ def infer_schema(
     if households is not None:
         numbered = (one.name for one in open_columns() if is_person_number(one, households))
         verdicts |= dict.fromkeys(numbered, ("person_number", "counts each household's members"))
-    verdicts |= {one.name: judge(one, weights, households) for one in open_columns()}
+    undecided = open_columns()
+    verdicts |= {one.name: judge(one, weights, households) for one in undecided}
+    if all(kind != "cluster" for kind, _ in verdicts.values()):
+        coarse, fine = find_areas(undecided, weights)
+        for name in fine:
+            verdicts[name] = "cluster", "numbers small areas, with one weight for each"
+            known = profiles[name].known.model_copy(update={"within": tuple(coarse)})
+            profiles[name] = replace(profiles[name], known=known)
 
     dated = (table.columns[name] for name, (kind, _) in verdicts.items() if kind == "date")
     order = declared.reading.date_order or proven_order(dated)

@@ -1,0 +1,53 @@
+"""A cluster that is spread over neighbouring columns, such as town, zone and sector.
+
+Synthesised as codes, they would spell out the very areas that were visited.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from raysynth.survey.cells import Cells, spell_numbers
+from raysynth.survey.design import group_rows
+from raysynth.survey.inference.keys import BEYOND_AGES, LARGEST_CLUSTERS, Key
+from raysynth.survey.inference.profile import Profile
+
+LEAST_SIZE = 5  # rows, on average
+MOST_PARTS = 4
+LEAST_NUMBERS = 30  # distinct values of the finest part
+SPARSE = 0.03  # of all combinations occur; cells of weighting fill far more of their table
+
+
+def find_areas(profiles: Sequence[Profile], weights: np.ndarray) -> tuple[list[str], list[str]]:
+    """The coarse parts, each of which holds several clusters, and the finer ones."""
+    most = len(weights) / LEAST_SIZE
+    run: list[Profile] = []
+    for profile in profiles:
+        steady = 0 < np.count_nonzero(np.diff(profile.cells.codes)) < most
+        run = [*run[1 - MOST_PARTS :], profile] if steady and Key(profile, weights).possible else []
+        if len(run) < 2 or profile.distinct < LEAST_NUMBERS:
+            continue
+        for parts in (run[start:] for start in reversed(range(len(run) - 1))):
+            if coarse := _coarse_parts(parts, weights):
+                names = [part.name for part in parts]
+                return names[:coarse], names[coarse:]
+    return [], []
+
+
+def _coarse_parts(parts: list[Profile], weights: np.ndarray) -> int:
+    """How many of these parts are coarse; 0 if together they are no cluster."""
+    *wider, key = (_joined(parts[:end], weights) for end in range(1, len(parts) + 1))
+    count, sizes = key.profile.distinct, [part.distinct for part in parts]
+    numbered_within = 2 * max(sizes) <= count <= SPARSE * math.prod(sizes)
+    sized = count >= BEYOND_AGES and LEAST_SIZE <= key.mean_size <= LARGEST_CLUSTERS
+    if not (numbered_within and sized and key.adjacent and key.shares_weights):
+        return 0
+    return 0 if wider[-1].shares_weights else sum(2 * k.profile.distinct <= count for k in wider)
+
+
+def _joined(parts: list[Profile], weights: np.ndarray) -> Key:
+    groups = group_rows([part.cells for part in parts], blanks_apart=False)
+    cells = Cells(groups, spell_numbers(np.arange(groups.max() + 1.0)))
+    return Key(replace(parts[0], cells=cells), weights)
