@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -21,20 +22,38 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB"
 
 
-def cost_of(*command, cores=None, statuses=(0,)):
-    """Memory is sampled every few seconds as proportional set size, so shared pages count once."""
-    pin = cores and (lambda: os.sched_setaffinity(0, cores))
+def family_of(process):
+    return [process, *process.children(recursive=True)]
+
+
+def memory_of(process):
+    """Proportional set size, so that shared pages count once."""
+    return sum(one.memory_full_info().pss for one in family_of(process))
+
+
+def move(process, cores):
+    for member in family_of(process):
+        with suppress(psutil.Error, ProcessLookupError):
+            for thread in member.threads():
+                os.sched_setaffinity(thread.id, cores)
+
+
+def cost_of(*command, cores=lambda: os.sched_getaffinity(0), statuses=(0,)):
+    """Memory is sampled every few seconds. `cores` says where the command is to run just now."""
+    placed = cores()
+    pin = partial(os.sched_setaffinity, 0, placed)
     with tempfile.TemporaryFile("w+") as said:
         start, peak = time.monotonic(), 0
         process = psutil.Popen(list(map(str, command)), stdout=said, stderr=said, preexec_fn=pin)
         looked = start
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             time.sleep(0.01)
+            if placed != (placed := cores()):
+                move(process, placed)
             if time.monotonic() > looked + min(15, 2 + (looked - start) / 10):
                 looked = time.monotonic()
                 with suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(one.memory_full_info().pss for one in family))
+                    peak = max(peak, memory_of(process))
         seconds, process.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(ended[1])
         said.seek(0)
         text = said.read()

@@ -1,7 +1,8 @@
 """A search on one core and on two, and without Ray and MLflow: `python -m benchmarks.search`.
 
 Each is a process of its own, timed from start to end, and all try the same settings to the end.
-The first two run side by side, each pinned to a core.
+The first two run side by side, a core each. They swap cores every few seconds, as a virtual
+machine's cores can differ in speed by more than Ray costs.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from benchmarks.processes import cost_of
 from benchmarks.surveys import bench_folder, columns
 
 CASES = {"plain loop": [0], "one core": [1], "two cores": [0, 1]}
+SWAP_SECONDS = 5
 
 
 def prepared(survey, trials, cores):
@@ -77,7 +79,11 @@ def main():
 
     def timed(case):
         again = sys.executable, "-m", "benchmarks.search", *sys.argv[1:], "--case", case
-        cost = cost_of(*again, cores=CASES[case])
+
+        def cores():
+            return {(core + int(time.time() / SWAP_SECONDS)) % 2 for core in CASES[case]}
+
+        cost = cost_of(*again, cores=cores)
         print(f"{case}: {cost}", *cost.said.splitlines()[-2:], sep="\n  ", flush=True)
         return case, cost.seconds
 

@@ -15,6 +15,7 @@ MIN_HOUSEHOLDS_A_SIDE = 10
 TREES = 50
 PERMUTED_ROWS = 1_500
 NAMED = 10
+MOST_VALUES = 255
 
 
 def boosted_trees() -> HistGradientBoostingClassifier:
@@ -85,11 +86,12 @@ class Contest:
         return float(np.average((chances - 0.5) ** 2, weights=weights))
 
 
-def _binned(table: np.ndarray, most: int = 255) -> np.ndarray:
-    """At most `most` values a column, which spares scikit-learn its slow weighted quantiles."""
+def _binned(table: np.ndarray) -> np.ndarray:
+    """At most MOST_VALUES a column, which spares scikit-learn its slow weighted quantiles."""
     for column in table.T:
-        if len(np.unique(column)) > most:
-            column[:] = np.searchsorted(np.quantile(column, np.arange(1, most) / most), column)
+        if len(np.unique(column)) > MOST_VALUES:
+            edges = np.quantile(column, np.arange(1, MOST_VALUES) / MOST_VALUES)
+            column[:] = np.searchsorted(edges, column)
     return table
 
 

@@ -12,7 +12,6 @@ from raysynth.metrics.rows import Rows
 from raysynth.metrics.uncertainty import Z
 
 QUANTILES = {"dcr_5th": 0.05, "dcr_median": 0.5}
-CONTROLS = 4_000  # training rows
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,7 @@ class Closest:
         )
         to_train, to_holdout = np.empty((2, len(synthetic)))
         credit = np.zeros(len(real))
-        points = Points.ranked(real)
-        for rows, block in distance_blocks(Points.ranked(synthetic), points):
+        for rows, block in distance_blocks(Points.ranked(synthetic), Points.ranked(real)):
             to_train[rows] = block[:, :size].min(axis=1)
             to_holdout[rows] = block[:, len(train) : len(train) + size].min(axis=1)
             tied = np.flatnonzero(block == block.min(axis=1, keepdims=True))
@@ -46,18 +44,12 @@ class Closest:
         # chance with which the household did.
         chance = len(train) / len(real)
         variance = chance * (1 - chance) * (np.bincount(real.households, credit) ** 2).sum()
-        share = credit[: len(train)].sum()
-        if train.design.clusters is not None:
-            of_neighbours, doubt = _chance_in_clusters(real, points, len(train))
-            if chance < of_neighbours < 1:
-                variance += doubt * ((1 - share) / (1 - of_neighbours)) ** 2
-                chance = of_neighbours
         return cls(
             Distribution.of(np.sqrt(to_train), synthetic.weights),
             Distribution.of(np.sqrt(to_holdout), synthetic.weights),
             float(synthetic.weights @ (np.sqrt(to_holdout) - np.sqrt(to_train))),
             float(synthetic.weights @ (np.sign(to_holdout - to_train) + 1) / 2),
-            float((share - chance) / (1 - chance)),
+            float((credit[: len(train)].sum() - chance) / (1 - chance)),
             float(np.sqrt(variance) / (1 - chance)),
         )
 
@@ -73,22 +65,6 @@ class Closest:
             "memorised_share": self.memorised,
             "memorised_share_low": max(0.0, self.memorised_interval[0]),
         }
-
-
-def _chance_in_clusters(real: Rows, points: Points, trained: int) -> tuple[float, float]:
-    """How often a training row's closest row of another household is one too; and the variance.
-
-    Where whole clusters are held out, even a stranger from a training cluster lies nearer to it.
-    """
-    controls = np.arange(min(trained, CONTROLS))
-    hits, households = np.empty(len(controls)), real.households[controls]
-    for rows, block in distance_blocks(points.take(controls), points):
-        block[households[rows, None] == real.households] = np.inf
-        tied = block == block.min(axis=1, keepdims=True)
-        hits[rows] = tied[:, :trained].sum(axis=1) / tied.sum(axis=1)
-    # A synthetic file may mirror the population or the sample; the lower chance is the stricter.
-    chance = min(hits.mean(), np.average(hits, weights=real.weights[controls]))
-    return chance, (np.bincount(households, hits - hits.mean()) ** 2).sum() / len(hits) ** 2
 
 
 def wasserstein_2(first: Distribution, second: Distribution) -> float:
@@ -139,8 +115,7 @@ METRIC = Metric(
     "Each synthetic row's distance to its closest record (DCR) among training rows, and among "
     "equally many holdout rows; a positive shift means nearer to training rows. The memorised "
     "share uses all real rows, and counts rows alike: it is the share of copies that would "
-    "explain how often the closest record is a training row. In a clustered sample, it allows for "
-    "how often that of a real household is. "
+    "explain how often the closest record is a training row. "
     "The quantiles' yardstick is the distance to the holdout.",
     _compute,
     {

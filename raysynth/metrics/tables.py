@@ -89,10 +89,10 @@ def _compute(case: Case) -> Result:
     result = Result({}, reason="too few variables, or no table whose cells differ")
     for ways in WAYS[:variables]:
         share = case.settings.exact_tables / comb(variables, ways)
-        if sampled := ways == 3 and share < 1:
+        count = max(LEAST_LEADS, ceil(SAMPLED * share * comb(variables - 1, 2)))
+        if sampled := ways == 3 and share < 1 and 2 * count < comb(variables - 1, 2):
             # A stream of its own, so that the yardstick has the same tables.
-            count = ceil(SAMPLED * share * comb(variables - 1, 2))
-            leads = _some_leads(variables, max(count, LEAST_LEADS), case.rng.spawn(1)[0])
+            leads = _some_leads(variables, count, case.rng.spawn(1)[0])
         else:
             leads = all_leads(variables, ways)
         errors = table_errors(cells, leads)

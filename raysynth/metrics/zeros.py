@@ -1,6 +1,7 @@
 """Structural and sampling zeros: whole combinations of answers that the training rows lack."""
 
 import numpy as np
+import pandas as pd
 
 from raysynth.metrics.base import Case, Measure, Metric, Result
 from raysynth.metrics.copies import matches
@@ -12,7 +13,7 @@ def _compute(case: Case) -> Result:
     in_train = matches(records[: len(train)], train.households, records[len(train) :])
     in_holdout = np.zeros(len(records), bool)
     if (holdout := case.reference.holdout_rows) is not None:
-        in_holdout = np.isin(records, holdout.records(binned=True))
+        in_holdout = pd.Index(records).isin(holdout.records(binned=True))
     kinds = {"structural_zeros": ~in_train & ~in_holdout}
     if holdout is not None:
         kinds["sampling_zeros"] = ~in_train & in_holdout

@@ -75,16 +75,10 @@ def worst_pairs(findings: Findings, most: int) -> list[dict[str, Any]]:
     ]
 
 
-def _separable(findings: Findings) -> bool:
-    """Beyond what real rows are, which a classifier can tell from those of other clusters."""
-    auc = findings.scores["auc"]
-    return (auc.value or 0) - max(0.0, (auc.yardstick or 0) - 0.5) > CLOSE_AUC
-
-
 def population(findings: Findings) -> Answer:
     question, scores = "Does it match the population?", findings.scores
     ways = min(3, len(findings.variables))
-    table, auc = scores[f"tvd_{ways}"], scores["auc"]
+    table, auc = scores[f"tvd_{ways}"], scores["auc"].value
     if table.matched is None or table.yardstick is None:
         reason = table.reason or findings.metrics["tables"].yardstick_reason
         return Answer(question, "unknown", "Not checked.", [f"Tables: {reason}."])
@@ -98,17 +92,13 @@ def population(findings: Findings) -> Answer:
         evidence.append(f"Off by more than sampling explains: {listed(off, 3)}.")
     elif variables:
         evidence.append("No single variable is off by more than sampling explains.")
-    if auc.value is not None:
-        real = "" if auc.yardstick is None else f", and real rows score {auc.yardstick:.2f}"
+    if auc is not None:
         evidence.append(
-            f"A classifier tells it from real rows with AUC {auc.value:.2f}; "
-            f"0.50 is guessing{real}."
+            f"A classifier tells it from real rows with AUC {auc:.2f}; 0.50 is guessing."
         )
-    separable = _separable(findings)
-    far = separable and (auc.value or 0) > FAR_AUC
-    if far or table.matched > FAR_RATIO * table.yardstick + NOTICEABLE:
+    if table.matched > FAR_RATIO * table.yardstick + NOTICEABLE or (auc or 0) > FAR_AUC:
         return Answer(question, "bad", "No, it is clearly unlike real rows.", evidence)
-    if off or table.matched > CLOSE_RATIO * table.yardstick or separable:
+    if off or table.matched > CLOSE_RATIO * table.yardstick or (auc or 0) > CLOSE_AUC:
         return Answer(question, "mixed", "In part: some differences show.", evidence)
     return Answer(question, "good", "About as well as real rows do.", evidence)
 
@@ -161,7 +151,7 @@ def exposure(findings: Findings) -> Answer:
     if nearer.value is not None:
         evidence.append(
             f"{percent(nearer.value)} are nearer to a training row than to an unseen one; "
-            f"so are {percent(nearer.yardstick)} of real people who are set aside."
+            "50% is chance."
         )
     signs = [name for name, limit in RISKS.items() if (scores[name].interval or (0,))[0] > limit]
     signs += [name for name in EXCESSES if scores[name].value]
@@ -210,7 +200,7 @@ def worst(findings: Findings, wording: Wording) -> list[str]:
                 f"The table of {' by '.join(pair['names'])} has {percent(pair['error'])} of people "
                 f"in the wrong cell; for real rows it is {percent(pair['real'])}."
             )
-    if _separable(findings):
+    if (findings.scores["auc"].value or 0) > CLOSE_AUC:
         giveaways = findings.metrics["classifier"].details["giveaways"][:3]
         names = [one["variable"] for one in giveaways if one["loss"] > giveaways[0]["loss"] / 10]
         faults += [f"What gives the file away to a classifier: {listed(names)}."] if names else []

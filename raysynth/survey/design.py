@@ -1,6 +1,6 @@
 """The sample's design: weights, households, strata, clusters and replicates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,13 @@ from raysynth.errors import InputError
 from raysynth.survey.cells import Cells
 from raysynth.survey.schema import Kind, Schema
 from raysynth.survey.table import CellTable
-from raysynth.survey.variable import constant_within
+from raysynth.survey.variable import Variable, constant_within
 
 TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
 MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
+# Of the clusters, by answers such as the town. Against controls from other places altogether,
+# knowing the places would pass for remembering people.
+MOST_SINGLED_OUT = 0.1
 MIN_TOTALLED = 10  # rows; among fewer, one weight may equal all the others by chance
 
 
@@ -43,13 +46,21 @@ class Design:
     def take(self, rows: np.ndarray) -> "Design":
         return Design(*(None if part is None else part[rows] for part in vars(self).values()))
 
-    def units(self, households: np.ndarray) -> np.ndarray:
-        """What a split keeps whole: clusters that are many and hold whole households, or those."""
+    def units(self, households: np.ndarray, answers: Iterable[Variable]) -> np.ndarray:
+        """What a split keeps whole: clusters, where they make a fair holdout, or households."""
         if self.clusters is None:
             return households
-        _, clusters, sizes = np.unique(self.clusters, return_inverse=True, return_counts=True)
+        _, firsts, clusters, sizes = np.unique(self.clusters, True, True, True)
         even = len(sizes) >= MIN_CLUSTERS and sizes.max() < 0.05 * len(households)
-        return clusters if even and constant_within(clusters, households) else households
+        if not (even and constant_within(clusters, households)):
+            return households
+        every = (variable.answer_ids() for variable in answers)
+        places = [
+            np.zeros(len(sizes)),
+            *(ids[firsts] for ids in every if constant_within(ids, clusters)),
+        ]
+        alone = np.unique(places, axis=1, return_counts=True)[1] == 1
+        return households if alone.sum() > MOST_SINGLED_OUT * len(sizes) else clusters
 
 
 def columns_of(table: CellTable, schema: Schema, kind: Kind) -> list[Cells]:

@@ -48,13 +48,11 @@ def read_table(
     return table
 
 
-def write_table(
-    parts: Iterable[pd.DataFrame], path: Path, schema: Schema, overwrite: bool = False
-) -> None:
+def write_table(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
     """Write synthetic rows, part after part, in the format that the path's ending names."""
     check_output(path)
     module = import_module(f"raysynth.survey.formats.{WRITERS[_ending(path)]}")
-    with staged(path, overwrite) as draft:
+    with staged(path) as draft:
         module.write((part.rename(columns=str) for part in parts), draft, schema)
 
 

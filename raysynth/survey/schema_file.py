@@ -24,7 +24,8 @@ PREAMBLE = """\
 #        "person_number"     a member's number in the household; gets fresh values
 #        "identifier"        gets fresh values
 #        "stratum"           serves variances, and is synthesised like codes
-#        "cluster"           serves splitting and variances, and is not released
+#        "cluster"           serves splitting and variances, and is not released; `within` lists
+#                            the columns in whose areas its numbers start anew
 #        "drop"              is not released
 """
 RULES = """\

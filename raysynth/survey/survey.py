@@ -121,10 +121,10 @@ class Survey:
         return household_weights(self.weights, self.households, further)
 
     @property
-    def person_numbers(self) -> np.ndarray | None:
+    def person_numbers(self) -> np.ndarray:
         """As the file numbers each household's members; 0 where it does not."""
         found = columns_of(self._table, self.schema, "person_number")
-        return np.nan_to_num(found[0].numbers)[found[0].codes] if found else None
+        return np.nan_to_num(found[0].numbers)[found[0].codes] if found else np.zeros(len(self))
 
     @property
     def fingerprint(self) -> str:
@@ -171,7 +171,8 @@ class Survey:
 
     def split(self, share: float, seed: int | None = None) -> tuple["Survey", "Survey"]:
         """The rest, and a holdout with this share of the clusters, or else of the households."""
-        held = hold_out(self.design.units(self.households), share, np.random.default_rng(seed))
+        units = self.design.units(self.households, self.answers.values())
+        held = hold_out(units, share, np.random.default_rng(seed))
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
     def drawing_lots(self, key: bytes) -> "Survey":

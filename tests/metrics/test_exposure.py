@@ -7,9 +7,7 @@ from scipy.stats import binomtest
 
 from raysynth.metrics.closest import Closest, wasserstein_2
 from raysynth.metrics.distribution import Distribution
-from raysynth.metrics.reference import Reference
 from raysynth.metrics.uncertainty import share_interval
-from raysynth.survey.survey import Survey
 
 NUMERIC = ["age", "hours", "pay"]
 NAMES = ["colour", "sex", "job", *NUMERIC]
@@ -83,25 +81,6 @@ def test_closest_records_equal_brute_force(files):
         len(train) / both.shape[1],
     )
     assert files.run("closest").values["memorised_share"] == approx((share - chance) / (1 - chance))
-
-
-def test_knowing_the_places_is_no_memory_of_people():
-    rng = np.random.default_rng(0)
-    places = rng.choice(list("abcdef"), (200, 4))
-
-    def people(clusters):
-        answers = np.hstack([places[clusters], rng.choice(list("abc"), (len(clusters), 8))])
-        return pd.DataFrame(answers).add_prefix("v").assign(psu=clusters, w=1.0)
-
-    train, holdout = Survey(people(np.repeat(np.arange(200), 15)), "w").split(0.5, 0)
-    seen = train.frame
-    strangers = people(seen.psu.to_numpy(int))
-    reference = Reference(train, holdout)
-    for copies in (0, 750):
-        rows = reference.encode(train.read_like(pd.concat([seen[:copies], strangers[copies:]])))
-        found = Closest.of(reference.train_rows, reference.holdout_rows, rows, rng)
-        assert found.nearer > 0.6
-        assert found.memorised == approx(copies / len(seen), abs=0.12)
 
 
 def test_wasserstein_2_of_a_shift_is_the_shift():

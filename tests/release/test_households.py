@@ -6,7 +6,7 @@ import pytest
 
 import raysynth as rs
 from raysynth.cli.main import main
-from raysynth.rules.households.pointers import has_pointers
+from raysynth.rules.households.pointers import find_pointers
 from raysynth.survey.simulated import NUMERIC, draw_sample
 
 
@@ -114,12 +114,12 @@ def test_a_tie_is_not_crowded_out_by_answers_that_the_region_explains(population
 
 def test_a_column_that_names_another_member_names_the_right_one(population):
     sample = draw_sample(population).sort_values(["household", "role", "age"])
-    sample = sample.sort_values("role", key=lambda roles: roles != "head", kind="stable")
-    sample["person"] = sample.groupby("household").cumcount() + 1  # so the partner comes last
-    partners = sample[sample.role == "partner"].set_index("household").person
+    sample["person"] = sample.groupby("household").cumcount() + 1  # children, head, partner
+    roles = ("head", "partner")
+    numbers = [sample[sample.role == role].set_index("household").person for role in roles[::-1]]
     sample["spouse"] = np.select(
-        [sample.role == "head", sample.role == "partner"],
-        [sample.household.map(partners).fillna(0), 1],
+        [sample.role == role for role in roles],
+        [sample.household.map(one).fillna(0) for one in numbers],
     ).astype(int)
     survey = rs.Survey(sample, "weight", "household")
     pairs = couples(rs.Synthesizer("trees", seed=0).fit(survey).sample(seed=0))
@@ -127,7 +127,7 @@ def test_a_column_that_names_another_member_names_the_right_one(population):
     assert mutual.mean() > 0.99
     siblings = (sample.role == "child").groupby(sample.household).transform("sum") - 1
     counted = sample.assign(spouse=siblings.where(sample.role == "child"))
-    assert not has_pointers(rs.Survey(counted, "weight", "household"))
+    assert not find_pointers(rs.Survey(counted, "weight", "household"))
 
 
 def test_a_stray_household_costs_the_others_no_head(population):

@@ -212,13 +212,9 @@ def test_identifiers_that_some_rows_lack_are_no_amounts(share, rng):
 
 
 def test_the_finer_parts_of_an_address_are_a_cluster(rng, echo, tmp_path):
-    areas = pd.DataFrame(
-        {
-            name: rng.integers(1, most, 300)
-            for name, most in {"town": 60, "zone": 80, "block": 50}.items()
-        }
-    )
-    areas["zone"] = (areas.town * 7 + areas.zone % 4) % 90
+    areas = pd.DataFrame({"town": rng.integers(1, 60, 300)})
+    areas["zone"] = (areas.town * 7 + rng.integers(0, 4, 300)) % 90
+    areas["block"] = rng.geometric(0.08, 300)
     areas = areas.drop_duplicates().sort_values(list(areas))
     areas["w"] = rng.uniform(50, 500, len(areas))
     frame = areas.loc[areas.index.repeat(10)].assign(sex=lambda f: rng.choice(["F", "M"], len(f)))
@@ -231,8 +227,19 @@ def test_the_finer_parts_of_an_address_are_a_cluster(rng, echo, tmp_path):
     by_town = frame.assign(w=rng.uniform(50, 500, 60)[frame.town])
     cells = pd.MultiIndex.from_product([range(8), range(40)], names=["region", "age"]).to_frame()
     cells = cells.assign(w=rng.uniform(50, 500, len(cells)))
-    for weighted_otherwise in (by_town, cells.loc[cells.index.repeat(10)]):
-        assert not Survey(weighted_otherwise, "w").schema.names("cluster")
+    unsorted = areas.sample(frac=1, random_state=0).sort_values("town", kind="stable")
+    for other in (by_town, *(one.loc[one.index.repeat(10)] for one in (cells, unsorted))):
+        assert not Survey(other, "w").schema.names("cluster")
+    assert Survey(frame, "w", drop="town").schema.names("cluster") == ["zone", "block"]
+
+
+@pytest.mark.parametrize(("clusters_a_town", "whole"), [(1, False), (10, True)])
+def test_clusters_are_held_out_whole_unless_answers_single_them_out(rng, clusters_a_town, whole):
+    clusters = np.arange(ROWS) // 15
+    towns = np.char.mod("T%d", clusters // clusters_a_town)
+    frame = pd.DataFrame({"psu": clusters, "town": towns, "age": rng.integers(0, 90, ROWS), "w": 1})
+    rest, held = Survey(frame, "w", categorical="town").split(0.2, 0)
+    assert set(rest.design.clusters).isdisjoint(held.design.clusters) == whole
 
 
 def test_clusters_with_blanks_or_names_are_not_released(rng, echo):

@@ -8,7 +8,7 @@ import numpy as np
 
 from raysynth.encoding.table import Table
 from raysynth.rules.households.plan import GAP, RATIO, SIZE, Plan, Stage, context_within
-from raysynth.rules.households.pointers import has_pointers
+from raysynth.rules.households.pointers import find_pointers, repointed
 from raysynth.rules.households.structure import Structure
 from raysynth.rules.households.ties import find_carried, follows_from
 from raysynth.survey.members import first_rows, member_rows, owners, positions, weight_is_shared
@@ -66,12 +66,18 @@ def usable_sizes(survey: Survey, threshold: int) -> np.ndarray:
 
 
 def lay_out(survey: Survey, threshold: int) -> Layout:
-    structure = Structure.of(survey)
-    rows, sizes, scale = _common_households(survey, structure, threshold)
+    structure, pointers = Structure.of(survey), find_pointers(survey)
+    if pointers:  # in the survey's own order, they keep their distribution
+        order = structure.numbered_order(survey)
+    else:
+        order = structure.order(survey.variables, survey.households)
+    rows, sizes, scale = _common_households(survey, order, threshold)
     own, heads = owners(sizes), first_rows(sizes)
     person_weights, weights = (w[rows] * scale for w in (survey.weights, survey.household_weights))
     ratios = person_weights / weights
     members = {name: one.take(rows) for name, one in survey.variables.items()}
+    for name in pointers:
+        members[name] = repointed(members[name], survey.person_numbers[rows], sizes)
 
     shared = {name: members.pop(name).take(heads) for name in structure.shared}
     further = [name for name in shared if name not in survey.answers]
@@ -139,7 +145,7 @@ def _with_gap(
 
 
 def _common_households(
-    survey: Survey, structure: Structure, threshold: int
+    survey: Survey, order: np.ndarray, threshold: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ordered rows and the sizes of the households of a common size, and a factor on each
     row's weight. The persons of the others are made up for by households of the nearest size."""
@@ -147,9 +153,5 @@ def _common_households(
     nearest = np.abs(sizes[:, None] - usable).argmin(axis=1)
     kept, persons = np.isin(sizes, usable), np.bincount(survey.households, survey.weights)
     factors = np.bincount(nearest, persons) / np.bincount(nearest[kept], persons[kept])
-    if has_pointers(survey):  # which in any other order would name the wrong member
-        order = structure.numbered_order(survey)
-    else:
-        order = structure.order(survey.variables, survey.households)
     rows = order[member_rows(sizes, np.flatnonzero(kept))]
     return rows, sizes[kept], np.repeat(factors[nearest[kept]], sizes[kept])

@@ -1,8 +1,12 @@
 """Columns that name another member by person number, such as the mother's or the partner's."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from raysynth.survey.cells import parse_codes
+from raysynth.survey.members import owners, positions
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import Variable
 
@@ -11,24 +15,45 @@ LEAST_TARGETS = 3  # distinct numbers; the codes 1 and 2 of a question to childr
 AMISS = 0.005  # of them may name nobody, or themselves; a count of siblings often does
 
 
-def has_pointers(survey: Survey) -> bool:
-    numbers = survey.person_numbers
-    return numbers is not None and any(
-        _points(variable, numbers, survey.households) for variable in survey.answers.values()
-    )
+def find_pointers(survey: Survey) -> list[str]:
+    if not (numbers := survey.person_numbers).any():
+        return []
+    answers = survey.answers.items()
+    return [name for name, one in answers if _points(_named(one), numbers, survey.households)]
 
 
-def _points(variable: Variable, numbers: np.ndarray, households: np.ndarray) -> bool:
-    named = (
-        parse_codes(variable.labels)[variable.codes]
-        if variable.numbers is None
-        else variable.numbers
-    )
-    highest = numbers.max()
-    rows = np.flatnonzero((named >= 1) & (named <= highest))  # others are codes for "none"
-    most_amiss, own = AMISS * len(rows), named[rows] == numbers[rows]
-    if len(rows) < LEAST_POINTING or own.sum() > most_amiss:
+def repointed(variable: Variable, numbers: np.ndarray, sizes: np.ndarray) -> Variable:
+    """Naming members by their places among these rows, which become their numbers."""
+    named = _named(variable)
+    targets = _targets(named, numbers, owners(sizes))
+    places = np.where(targets < 0, named, positions(sizes)[targets])
+    if variable.numbers is not None:
+        return replace(variable, numbers=places)
+    codes = _first_places(places, parse_codes(variable.labels))
+    return replace(variable, codes=np.where(np.minimum(targets, codes) < 0, variable.codes, codes))
+
+
+def _named(variable: Variable) -> np.ndarray:
+    if variable.numbers is None:
+        return parse_codes(variable.labels)[variable.codes]
+    return variable.numbers
+
+
+def _points(named: np.ndarray, numbers: np.ndarray, households: np.ndarray) -> bool:
+    pointing = (named >= 1) & (named <= numbers.max())  # others are codes for "none"
+    most_amiss, own = AMISS * pointing.sum(), pointing & (named == numbers)
+    if pointing.sum() < LEAST_POINTING or own.sum() > most_amiss:
         return False
-    starts = households * (highest + 1)
-    absent = ~np.isin(starts[rows] + named[rows], starts + numbers)
-    return bool((own | absent).sum() <= most_amiss) and len(np.unique(named[rows])) >= LEAST_TARGETS
+    amiss = own | (pointing & (_targets(named, numbers, households) < 0))
+    return bool(amiss.sum() <= most_amiss) and len(np.unique(named[pointing])) >= LEAST_TARGETS
+
+
+def _targets(named: np.ndarray, numbers: np.ndarray, households: np.ndarray) -> np.ndarray:
+    """The row of each named member, or -1."""
+    starts, pointing = households * (numbers.max() + 1), (named >= 1) & (named <= numbers.max())
+    return np.where(pointing, _first_places(starts + named, starts + numbers), -1)
+
+
+def _first_places(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    distinct, firsts = np.unique(among, return_index=True)
+    return np.append(firsts, -1).astype(np.int32)[pd.Index(distinct).get_indexer(pd.Index(values))]

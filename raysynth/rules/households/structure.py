@@ -67,7 +67,7 @@ class Structure:
         keys = [survey.households]
         if self.role:
             keys.append(survey.variables[self.role].codes_in(self.roles[:1], 1))
-        return np.lexsort([np.asarray(survey.person_numbers), *keys[::-1]])
+        return np.lexsort([survey.person_numbers, *keys[::-1]])
 
 
 def count_holders(variable: Variable, label: str, sizes: np.ndarray) -> np.ndarray:

@@ -44,7 +44,20 @@ def _coarse_parts(parts: list[Profile], weights: np.ndarray) -> int:
     sized = count >= BEYOND_AGES and LEAST_SIZE <= key.mean_size <= LARGEST_CLUSTERS
     if not (numbered_within and sized and key.adjacent and key.shares_weights):
         return 0
-    return 0 if wider[-1].shares_weights else sum(2 * k.profile.distinct <= count for k in wider)
+    if wider[-1].shares_weights or not _counted_up(parts, key):
+        return 0
+    return sum(2 * one.profile.distinct <= count for one in wider)
+
+
+def _counted_up(parts: list[Profile], key: Key) -> bool:
+    """Whether the file is sorted by the parts, and the last is numbered from low values up."""
+    firsts = np.unique(key.profile.cells.codes, return_index=True)[1]
+    numbers = np.array([part.cells.numbers[part.cells.codes[firsts]] for part in parts])
+    steps = np.diff(numbers)
+    leading = (steps != 0).argmax(axis=0)  # the coarsest part that changes
+    rising = steps[leading, np.arange(len(leading))][leading > 0] > 0
+    low = np.median(numbers[-1]) < np.quantile(numbers[-1], 0.99) / 3
+    return bool(rising.sum() > 0.9 * len(rising) and low)
 
 
 def _joined(parts: list[Profile], weights: np.ndarray) -> Key:

@@ -54,11 +54,11 @@ def infer_schema(
     if households is not None:
         numbered = (one.name for one in open_columns() if is_person_number(one, households))
         verdicts |= dict.fromkeys(numbered, ("person_number", "counts each household's members"))
-    undecided = open_columns()
-    verdicts |= {one.name: judge(one, weights, households) for one in undecided}
+    judged = {one.name: judge(one, weights, households) for one in open_columns()}
+    verdicts |= judged
     if all(kind != "cluster" for kind, _ in verdicts.values()):
-        coarse, fine = find_areas(undecided, weights)
-        for name in fine:
+        coarse, fine = find_areas(list(profiles.values()), weights)
+        for name in judged.keys() & fine:
             verdicts[name] = "cluster", "numbers small areas, with one weight for each"
             known = profiles[name].known.model_copy(update={"within": tuple(coarse)})
             profiles[name] = replace(profiles[name], known=known)
