@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from html import escape
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -167,6 +168,7 @@ def evaluate(
             for note in file.notes
             if file.notes != real.notes  # a part of the real survey has that one's
         ],
+        [f"Scored by raysynth {version('raysynth')}, with the weight {real.schema.weight}."],
         {role: FileSize.of(survey) for role, survey in files.items()},
         list(real.answers),
         check_thresholds(all_scores(outcomes), chosen.thresholds),

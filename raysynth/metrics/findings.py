@@ -24,6 +24,7 @@ class Findings:
     seed: int
     min_households: int
     notes: list[str]  # on how the files were read
+    origin: list[str]  # of the scores and, in a job, of the synthetic file
     files: dict[str, FileSize]  # real, synthetic and, if there is one, holdout
     variables: list[str]
     checks: list[Check]

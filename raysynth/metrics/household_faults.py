@@ -8,6 +8,7 @@ from raysynth.metrics.base import Case, Measure, Metric, Result
 from raysynth.metrics.homes import Homes
 from raysynth.metrics.impossible import IMPOSSIBLE, find_unseen
 from raysynth.metrics.rows import Rows
+from raysynth.rules.households.aggregates import as_numbers
 from raysynth.rules.households.structure import count_holders, varies
 from raysynth.survey.members import owners, positions
 
@@ -20,10 +21,11 @@ def _faults(homes: Homes) -> dict[str, np.ndarray]:
     if structure.role:
         heads = count_holders(variables[structure.role], structure.roles[0], sizes)
         faults["No head, or several"] = [heads != 1]
-    faults["A total is not that of the members"] = [
-        ~one.holds(one.values(variables, sizes), variables[one.result].take(homes.heads))
-        for one in structure.aggregates
-    ]
+    for one in structure.aggregates:
+        result = variables[one.result].take(homes.heads)
+        stated = one.always | ~np.isnan(as_numbers(result))
+        wrong = stated & ~one.holds(one.values(variables, sizes), result)
+        faults[f"{one.result} is not the members' {one.kind}"] = [wrong]
     return {fault: np.any(flags, axis=0) for fault, flags in faults.items() if flags}
 
 

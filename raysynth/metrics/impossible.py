@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+import pandas as pd
 
 from raysynth.metrics.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.rows import Rows
@@ -75,7 +76,7 @@ def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> 
         pair = [int(variable) for variable in np.unravel_index(position, shares.shape)]
         if not shares.flat[position]:
             break
-        listable = ~np.isin(synthetic.records(pair, True), real.records(pair, True))
+        listable = ~pd.Index(synthetic.records(pair, True)).isin(real.records(pair, True))
         expected = np.full(len(synthetic), float(len(real)))
         for variable in pair:
             size = max(real.levels[variable].max(), synthetic.levels[variable].max()) + 1

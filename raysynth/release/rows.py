@@ -10,9 +10,12 @@ from raysynth.encoding.weight_class import WEIGHT_CLASS
 from raysynth.generators.base import Draft
 from raysynth.release.tilts import Tilts
 from raysynth.rules.formulas import CONSTANT, apply, terms_of
+from raysynth.rules.households.plan import GAP, GENERATION, HEAD, carried_name
 from raysynth.rules.logic import Logic
 from raysynth.rules.written import WrittenRule
 from raysynth.survey.variable import Variable
+
+SELDOM = 1e-4  # a factor on odds, which leaves the rules a way out
 
 
 class Rows:
@@ -32,6 +35,12 @@ class Rows:
             return np.tile(np.array(encoder.shares, dtype=np.float32)[:, None], len(rows))
         odds = self.draft.probabilities(variable, rows)
         self.tilts.apply_(odds, variable, list(self.states.values()), rows)
+        if self.logic.plan and encoder.name == self.logic.plan.age:
+            # A member without a gap is of another generation than the head.
+            heads = self.numbers[carried_name(HEAD, encoder.name)][rows]
+            low, high = encoder.ranges[:, :, None]
+            near = (low >= heads - GENERATION) & (high <= heads + GENERATION)
+            odds[len(encoder.labels) :][near & np.isnan(self.numbers[GAP][rows])] *= SELDOM
         return odds
 
     def write(self, variable: int, states: np.ndarray, numbers: np.ndarray) -> None:

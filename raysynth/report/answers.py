@@ -119,8 +119,8 @@ def plausibility(findings: Findings) -> Answer:
         of_homes = homes.value - homes.yardstick
         evidence.insert(
             0 if of_homes > max(excess, FEW_IMPOSSIBLE) else len(evidence),
-            f"{percent(homes.value)} of the households are impossible, as one with two heads is; "
-            f"so are {percent(homes.yardstick)} of real ones.",
+            f"{percent(homes.value)} of the households break a pattern, such as one head or a "
+            f"true total; so do {percent(homes.yardstick)} of real ones.",
         )
         excess = max(excess, of_homes)
     if excess > MANY_IMPOSSIBLE:

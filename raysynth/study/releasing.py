@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Iterable, Iterator
+from hashlib import file_digest
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -48,6 +50,7 @@ def release(
     pool = cluster.pool(Reference(parts.fitted, parts.test, least))
     settings = job.evaluation.model_dump(exclude_unset=True) | {"min_households": least}
     evaluation = evaluate(parts.fitted, scored.frame(), parts.test, pool=pool, **settings)
+    evaluation.findings.origin.extend(_origin(model, parts, files.paths))
 
     work.journal.add("writing")
     folder.write(
@@ -59,6 +62,19 @@ def release(
     run.log_file(folder["report.html"])
     run.tag("released", str(not evaluation.missed).lower())
     return evaluation
+
+
+def _origin(model: Synthesizer, parts: Parts, paths: list[Path]) -> Iterator[str]:
+    """What ties the report to its files, and what protected the respondents."""
+    yield (
+        f"Drawn by the model {model.name}, which was fitted on {len(parts.fitted):,} of the "
+        f"survey's {len(parts.whole):,} rows."
+    )
+    yield from model.notes
+    yield from (f"Every row meets the rule: {rule}" for rule in model.model.schema.rules)
+    for path in paths:
+        with path.open("rb") as file:
+            yield f"The SHA-256 of {path.name} is {file_digest(file, 'sha256').hexdigest()}."
 
 
 class Thinned:

@@ -62,6 +62,7 @@ def test_sizes_and_ties_are_the_populations(rows, population):
     assert gaps.std() == pytest.approx(couples(population).eval("age_partner - age").std(), rel=0.1)
     older = rows.groupby("household").age.transform("first") - rows.age
     assert older[rows.role == "child"].between(20, 39).mean() > 0.95
+    assert older[rows.role == "child"].min() > 15
 
 
 def test_a_saved_model_draws_the_same_on_any_number_of_threads(model, tmp_path, monkeypatch):

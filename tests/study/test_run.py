@@ -1,5 +1,6 @@
 import json
 import tomllib
+from hashlib import sha256
 from types import SimpleNamespace
 
 import pandas as pd
@@ -62,6 +63,9 @@ def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
     assert len(rows) == len(planted.frame)
     assert rows.weight.sum() == pytest.approx(planted.frame.weight.sum())
     assert json.loads((main.out / "scores.json").read_text())["scores"]["wasserstein"] > 0
+    checksum = sha256((main.out / "release" / "synthetic.csv").read_bytes()).hexdigest()
+    assert checksum in (main.out / "report.html").read_text()
+    assert "occupation" not in (main.out / "release" / "codebook.txt").read_text()  # one rare row
     with_seed = [
         p.name for p in main.folder.rglob("*") if p.is_file() and b"739105826417" in p.read_bytes()
     ]

@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from raysynth.encoding.table import Table
-from raysynth.rules.households.plan import GAP, RATIO, SIZE, Plan, Stage, context_within
+from raysynth.rules.households.plan import GAP, GENERATION, RATIO, SIZE, Plan, Stage, context_within
 from raysynth.rules.households.pointers import find_pointers, repointed
 from raysynth.rules.households.structure import Structure
 from raysynth.rules.households.ties import find_carried, follows_from
@@ -20,7 +20,6 @@ MOST_LEFT_OUT = 0.25  # of the persons
 LEAST_AT_POSITION = 300  # households, for members at a position to have margins of their own
 RATIO_DECIMALS = 3
 MOST_SUMMED = 3  # members' amounts that later members see for the sake of a total
-GENERATION = 15  # years; members who are further apart have no GAP
 
 
 @dataclass(frozen=True)
@@ -138,7 +137,7 @@ def _with_gap(
     """The gap and the age go before any date, which may be one of birth."""
     ages = np.asarray(members[age].numbers)
     gaps = ages - np.repeat(ages[first_rows(sizes)], sizes)
-    near = (positions(sizes) == 2) & (np.abs(gaps) <= GENERATION)
+    near = (positions(sizes) > 1) & (np.abs(gaps) <= GENERATION)
     before = takewhile(lambda name: name not in (age, *dates), members)
     gap = Variable.of_numbers(np.where(near, gaps, np.nan))
     return {**{name: members[name] for name in before}, GAP: gap, age: members[age], **members}

@@ -19,9 +19,10 @@ Variables = Mapping[str, Variable]
 
 SIZE, POSITION, TO_COME = "(household size)", "(position)", "(members to come)"
 RATIO = "(weight ratio)"  # of a member's weight to the household's
-# The second member's age less the head's, if they are of one generation. A generator that drew the
-# age itself would blur how close partners are.
+# A member's age less the head's, if they are of one generation. A generator that drew the age
+# itself would blur how close partners are, and how far apart parents and children.
 GAP = "(age gap)"
+GENERATION = 15  # years
 NOBODY, HEAD = "(nobody)", "head"
 
 

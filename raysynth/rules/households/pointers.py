@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from raysynth.rules.households.aggregates import as_numbers
 from raysynth.survey.cells import parse_codes
 from raysynth.survey.members import owners, positions
 from raysynth.survey.survey import Survey
@@ -19,24 +20,18 @@ def find_pointers(survey: Survey) -> list[str]:
     if not (numbers := survey.person_numbers).any():
         return []
     answers = survey.answers.items()
-    return [name for name, one in answers if _points(_named(one), numbers, survey.households)]
+    return [name for name, one in answers if _points(as_numbers(one), numbers, survey.households)]
 
 
 def repointed(variable: Variable, numbers: np.ndarray, sizes: np.ndarray) -> Variable:
     """Naming members by their places among these rows, which become their numbers."""
-    named = _named(variable)
+    named = as_numbers(variable)
     targets = _targets(named, numbers, owners(sizes))
     places = np.where(targets < 0, named, positions(sizes)[targets])
     if variable.numbers is not None:
         return replace(variable, numbers=places)
     codes = _first_places(places, parse_codes(variable.labels))
     return replace(variable, codes=np.where(np.minimum(targets, codes) < 0, variable.codes, codes))
-
-
-def _named(variable: Variable) -> np.ndarray:
-    if variable.numbers is None:
-        return parse_codes(variable.labels)[variable.codes]
-    return variable.numbers
 
 
 def _points(named: np.ndarray, numbers: np.ndarray, households: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from raysynth.survey.cells import Cells, spell_numbers
 from raysynth.survey.design import group_rows
+from raysynth.survey.inference import hints
 from raysynth.survey.inference.keys import BEYOND_AGES, LARGEST_CLUSTERS, Key
 from raysynth.survey.inference.profile import Profile
 
@@ -50,14 +51,14 @@ def _coarse_parts(parts: list[Profile], weights: np.ndarray) -> int:
 
 
 def _counted_up(parts: list[Profile], key: Key) -> bool:
-    """Whether the file is sorted by the parts, and the last is numbered from low values up."""
+    """Whether the file is sorted by the parts, and the last is a number and no classification."""
     firsts = np.unique(key.profile.cells.codes, return_index=True)[1]
     numbers = np.array([part.cells.numbers[part.cells.codes[firsts]] for part in parts])
     steps = np.diff(numbers)
     leading = (steps != 0).argmax(axis=0)  # the coarsest part that changes
     rising = steps[leading, np.arange(len(leading))][leading > 0] > 0
-    low = np.median(numbers[-1]) < np.quantile(numbers[-1], 0.99) / 3
-    return bool(rising.sum() > 0.9 * len(rising) and low)
+    plain = np.median(numbers[-1]) < 1_000 and not parts[-1].hints(hints.CODE)
+    return bool(rising.sum() > 0.9 * len(rising) and plain)
 
 
 def _joined(parts: list[Profile], weights: np.ndarray) -> Key:
