@@ -75,4 +75,4 @@ def _check_analysis(analysis: Analysis, survey: Survey, setting: str) -> None:
         variable = survey.variables[name]
         is_number = variable.numbers is not None and isinstance(answer, int)
         if not is_number and str(answer) not in variable.labels:
-            raise InputError(f"{setting}: {name!r} has no answer with the code {answer!r}")
+            raise InputError(f"{setting}: {name!r} has no answer {answer!r}; give its code")
