@@ -9,13 +9,12 @@ import argparse
 import json
 import os
 import resource
+import shutil
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL
-from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
@@ -28,11 +27,12 @@ SIZES = ["500 rows", "usual", "10 x rows", "10 x columns"]
 DATA = f"data.csv --weight {WEIGHT}"
 JOB = f'seed = 0\n[data]\npath = "data.csv"\nweight = "{WEIGHT}"\n[retrain]\nsettle_seconds = 0\n'
 EVALUATE = f"evaluate {DATA} synthetic.csv --holdout test.csv --out scores --overwrite"
+SAMPLE = "sample model --exclude data.csv --seed 0 --out synthetic.csv --overwrite"
 VERBS = {
     "schema": f"schema {DATA} --out schema.toml",
-    "fit": f"fit {DATA} --seed 0 --out model",
+    "fit": f"fit {DATA} --seed 0 --out model --overwrite",
     "rules": "rules model",
-    "sample --exclude": "sample model --exclude data.csv --seed 0 --out synthetic.csv",
+    "sample --exclude": SAMPLE,
     "sample --given": "sample model --given given.csv --seed 0 --out completed.csv",
     "sample --totals": "sample model --totals totals.csv --seed 0 --out population.csv",
     "evaluate": EVALUATE,
@@ -110,11 +110,10 @@ def measure(size):
 
 def first_runs():
     """With nothing of raysynth compiled, neither by Python nor by numba."""
-    for cache in Path(os.environ["PYTHONPATH"], "raysynth").rglob("*.pyc"):
-        cache.unlink()
-    with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
-        for name in ("fit", "sample --exclude", "evaluate"):
-            yield f"{name}, first run", verb(f"{VERBS[name]} --overwrite")
+    for cache in list(Path(os.environ["PYTHONPATH"], "raysynth").rglob("__pycache__")):
+        shutil.rmtree(cache)
+    for name in ("fit", "sample --exclude", "evaluate"):
+        yield f"{name}, first run", verb(VERBS[name])
 
 
 def until_the_ui_answers():
@@ -136,7 +135,6 @@ def sizeless():
     yield "a bad argument", verb("fit data.csv --out other", statuses=(2,))
     yield "demo", verb("demo")
     yield "ui", until_the_ui_answers()
-    yield from first_runs()
 
 
 def main():
@@ -151,7 +149,8 @@ def main():
     table = {}
     for size in chosen.sizes:
         os.chdir(folder / size)
-        for part in (measure(size), sizeless() if size == SIZES[0] else ()):
+        parts = [first_runs(), measure(size), sizeless()] if size == SIZES[0] else [measure(size)]
+        for part in parts:
             for name, cost in part:
                 print(size, name, cost, sep="; ", file=sys.stderr, flush=True)
                 table.setdefault(name, {})[size] = cost
