@@ -69,6 +69,17 @@ def _some_leads(variables: int, most: int, rng: np.random.Generator) -> list[tup
     return list(map(tuple, every[rng.permutation(len(every))[:most]].tolist()))
 
 
+def _sample_of_leads(variables: int, case: Case) -> list[tuple[int, ...]]:
+    """Empty where all three-way tables are to be made."""
+    share, leads = case.settings.exact_tables / comb(variables, 3), comb(variables - 1, 2)
+    if share >= 1 or leads <= 2 * LEAST_LEADS:
+        return []
+    # A stream of its own, so that the yardstick has the same tables.
+    return _some_leads(
+        variables, max(LEAST_LEADS, ceil(SAMPLED * share * leads)), *case.rng.spawn(1)
+    )
+
+
 def _standard_error(errors: np.ndarray, tables: np.ndarray) -> float:
     """Of the mean over a sample of leads, which gave so many tables each."""
     residuals = np.add.reduceat(np.nan_to_num(errors - np.nanmean(errors)), first_rows(tables))
@@ -88,18 +99,12 @@ def _compute(case: Case) -> Result:
     variables = len(cells.sizes)
     result = Result({}, reason="too few variables, or no table whose cells differ")
     for ways in WAYS[:variables]:
-        share = case.settings.exact_tables / comb(variables, ways)
-        count = max(LEAST_LEADS, ceil(SAMPLED * share * comb(variables - 1, 2)))
-        if sampled := ways == 3 and share < 1 and 2 * count < comb(variables - 1, 2):
-            # A stream of its own, so that the yardstick has the same tables.
-            leads = _some_leads(variables, count, case.rng.spawn(1)[0])
-        else:
-            leads = all_leads(variables, ways)
-        errors = table_errors(cells, leads)
+        sampled = _sample_of_leads(variables, case) if ways == 3 else []
+        errors = table_errors(cells, sampled or all_leads(variables, ways))
         for name, mean in _means(errors).items():
             result.values[f"{name}_{ways}"] = mean
             if sampled:
-                tables = variables - 1 - np.array(leads)[:, -1]
+                tables = variables - 1 - np.array(sampled)[:, -1]
                 result.errors[f"{name}_{ways}"] = _standard_error(errors[name], tables)
         if ways == 2:
             pairs = np.zeros((variables, variables))

@@ -73,6 +73,20 @@ def test_planted_faults_are_counted_under_household_weights(unseen, score):
     )
 
 
+def test_a_blank_total_is_no_wrong_one(real, unseen):
+    def with_total(people, off=0):
+        total = people.groupby("household").benefits.transform("sum") + off
+        return people.assign(total=total.mask(people.household % 7 == 0))
+
+    survey = rs.Survey(with_total(real[0].frame), "weight", "household", numeric="total")
+    for off, wrong in ((0, 0), (10, pytest.approx(6 / 7, abs=0.05))):
+        found = rs.evaluate(survey, with_total(unseen, off), skip=OTHERS).findings
+        assert (
+            found.metrics["household_faults"].details["faults"]["total is not the members' sum"]
+            == wrong
+        )
+
+
 def test_strangers_under_one_roof_are_seen(real, unseen, score):
     shuffled, partners = unseen.copy(), unseen.role == "partner"
     shuffled.loc[partners, "age"] = np.random.default_rng(0).permutation(unseen.age[partners])

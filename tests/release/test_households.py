@@ -131,6 +131,13 @@ def test_a_column_that_names_another_member_names_the_right_one(population):
     assert not find_pointers(rs.Survey(counted, "weight", "household"))
 
 
+def test_households_need_no_two_members_of_one_generation(population):
+    sample = draw_sample(population, 600).query("role != 'partner'")
+    rows = rs.Synthesizer("trees", seed=0).fit(rs.Survey(sample, "weight")).sample(seed=0)
+    older = rows.groupby("household").age.transform("first") - rows.age
+    assert older[rows.role == "child"].min() > 15
+
+
 def test_a_stray_household_costs_the_others_no_head(population):
     sample = draw_sample(population, 600)
     sample.loc[sample.index[sample.role == "partner"][:3], "role"] = "head"

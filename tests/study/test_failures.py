@@ -1,5 +1,6 @@
 """Real kills, a real outage and a real full disk."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from safetensors.torch import load_file
 import raysynth as rs
 from raysynth.cli.main import main
 
-TRIALS, FINAL_EPOCHS = 4, 240
+TRIALS, FINAL_EPOCHS, STATE = 4, 240, "state.safetensors"
 JOB = f"""
 model = "wgan-gp"
 [data]
@@ -56,6 +57,11 @@ def kill(process, title):
     for worker in workers:
         worker.kill()
     assert workers
+
+
+def checkpoints(out):
+    """Ray deletes old ones meanwhile, which `rglob` would not survive."""
+    return {Path(place, STATE) for place, _, names in os.walk(out) if STATE in names}
 
 
 def epochs_done(checkpoint):
@@ -119,8 +125,8 @@ def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
     def interrupted(process):
         yield lambda: journal(out, "tracked", action="points", run=PARENT)
         process.suspend()  # so that it misses a checkpoint's report
-        heard = max(map(epochs_done, out.rglob("state.safetensors")))
-        yield lambda: max(map(epochs_done, out.rglob("state.safetensors"))) > heard
+        heard = max(map(epochs_done, checkpoints(out)))
+        yield lambda: max(map(epochs_done, checkpoints(out))) > heard
         process.send_signal(signal.SIGINT)
         process.resume()
 
@@ -142,13 +148,11 @@ def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
     for number in (1, 2):
         assert len(journal(out, "tracked", action="open", run=f"{PARENT}/trial-{number}")) == 1
 
-    earlier = set(out.rglob("state.safetensors"))
+    earlier = checkpoints(out)
     reached, fresh = max(map(epochs_done, earlier)), []
 
     def watched(process):
-        yield (
-            lambda: fresh.extend(map(epochs_done, {*out.rglob("state.*")} - earlier)) or any(fresh)
-        )
+        yield (lambda: fresh.extend(map(epochs_done, checkpoints(out) - earlier)) or any(fresh))
 
     third = command(folder, *COMMAND, plot=watched)
     assert third.status == 0, third.said

@@ -16,9 +16,11 @@ from raysynth.survey.inference.keys import Key, find_household, is_person_number
 from raysynth.survey.inference.kinds import judge, plain_verdict
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.weights import find_weights
-from raysynth.survey.schema import Column, Schema
+from raysynth.survey.schema import CODED, Column, Schema
 from raysynth.survey.table import CellTable
 from raysynth.survey.variable import constant_within
+
+PLACE_KINDS = (*CODED, "numeric", "drop")  # which the parts of an address may have been given
 
 
 def infer_schema(
@@ -57,7 +59,8 @@ def infer_schema(
     judged = {one.name: judge(one, weights, households) for one in open_columns()}
     verdicts |= judged
     if all(kind != "cluster" for kind, _ in verdicts.values()):
-        coarse, fine = find_areas(list(profiles.values()), weights)
+        plain = [one for name, one in profiles.items() if verdicts[name][0] in PLACE_KINDS]
+        coarse, fine = find_areas(plain, weights)
         for name in judged.keys() & fine:
             verdicts[name] = "cluster", "numbers small areas, with one weight for each"
             known = profiles[name].known.model_copy(update={"within": tuple(coarse)})
