@@ -100,7 +100,7 @@ def test_the_protocol_files_hold_the_printed_methods(name, epochs):
     ],
 )
 def test_a_bad_lineup_is_refused_before_the_data_is_read(change, named, tmp_path, capsys):
-    assert main(["compare", __file__, f"--set={change}", f"--out={tmp_path}"]) == 2
+    assert main(["compare", __file__, "--weight=w", f"--set={change}", f"--out={tmp_path}"]) == 2
     assert named in capsys.readouterr().err
 
 
