@@ -90,9 +90,10 @@ def test_csv_and_spss_give_one_survey_which_r_reads_with_labels(surveys, tmp_pat
     for name, variable in text.variables.items():
         assert variable.labels == spss.variables[name].labels
         np.testing.assert_array_equal(variable.codes, spss.variables[name].codes)
-    write_table([echo(spss)[:50]], tmp_path / "out.sav", spss.shareable_schema())
+    zoned = read_survey(surveys / "native" / "enemdu_2017m03.sav", "fexp", categorical="zona")
+    write_table([echo(zoned)[:50]], tmp_path / "out.sav", zoned.shareable_schema())
     printed = haven(
         f'a <- haven::read_sav("{tmp_path / "out.sav"}");'
-        'writeLines(c(attr(a$vi02, "label"), names(attr(a$area, "labels"))))'
+        'writeLines(c(attr(a$vi02, "label"), names(attr(a$area, "labels")), a$zona[1]))'
     )
-    assert printed == ["VI02. Tipo de vivienda", "Urbana", "Rural"]
+    assert printed == ["VI02. Tipo de vivienda", "Urbana", "Rural", "001"]
