@@ -72,12 +72,12 @@ class _Reporter:
         self.curve: list[tuple[int, dict[str, float]]] = (
             json.loads(state[CURVE].numpy().tobytes()) if state else []
         )
-        self.done, self.total, self.sent = len(self.curve), max(1, len(self.curve)), 0
+        self.total, self.sent = max(1, len(self.curve)), 0
         self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []
 
     def after_epoch(self, progress: Progress) -> None:
         epoch = progress.epoch
-        self.done, self.total = epoch.done, epoch.total
+        self.total = epoch.total
         self.curve.append((epoch.done, epoch.losses))
         if self.scoring and self.scoring.early and not epoch.last:
             for rung, share in RUNGS.items():
@@ -90,10 +90,10 @@ class _Reporter:
     def submit(self, rung: int | None, model: Synthesizer) -> None:
         if scoring := self.scoring:
             future = scoring.pool.submit(model, scoring.objective, self.seed)
-            self.pending.append((rung, self.done, future))
+            self.pending.append((rung, len(self.curve), future))
 
     def report(self, wait: bool = False) -> Report:
-        report: Report = {"epoch": self.done, "epochs": self.total, "scores": []}
+        report: Report = {"epoch": len(self.curve), "epochs": self.total, "scores": []}
         report["node"] = ray.get_runtime_context().get_node_id()[:12]
         report["cpu_seconds"] = (time.process_time() - self.start) * self.workers
         while self.pending and (wait or ray.wait([self.pending[0][2]], timeout=0)[0]):
