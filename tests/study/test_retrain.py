@@ -61,7 +61,7 @@ def panel(population, command, tmp_path_factory):
     (folder / "job.toml").write_text(JOB)
     (folder / "waves").mkdir()
     first = wave(population, 1)
-    first.loc[first.household.isin(first.household.unique()[:9]), "tenure"] = "windmill"
+    first.loc[first.household.isin(first.household.unique()[:20]), "tenure"] = "windmill"
     first.to_csv(folder / "waves/w9.csv", index=False)
     in_a_slump(wave(population, 2)).to_csv(folder / "waves/w10.csv", index=False)
     both = command(folder, "retrain", "job.toml", "--seed=1")
