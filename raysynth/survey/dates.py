@@ -17,6 +17,8 @@ from raysynth.survey.schema import Precision, advice
 
 ISO = "%Y-%m-%d"
 SECONDS = 86_400
+MONTHS = {"month": 1, "quarter": 3, "half-year": 6, "year": 12}
+WEEKS = 52  # as in Stata: a year's first week starts on 1 January, and its last has 8 or 9 days
 TIMES = (
     "",
     *(f"{mark}%H:%M{seconds}" for mark in " T:" for seconds in (":%S", "")),
@@ -126,17 +128,41 @@ def spell_days(days: np.ndarray) -> pa.Array:
     return spell(pd.Series(to_moments(days)))
 
 
-def coarsen(days: np.ndarray, precision: Precision | None) -> np.ndarray:
-    """A month is its first day. A year is 1 July, so that ages come out right on average."""
+def to_periods(days: np.ndarray, precision: Precision | None) -> np.ndarray:
+    """The second, day, week, ... that holds each date, counted from 1970. NaN stays NaN."""
+    if precision is None or precision == "second":
+        return np.rint(days * SECONDS)
     moments = to_moments(days)
-    match precision:
-        case "year":
-            moments = moments.astype("datetime64[Y]") + np.timedelta64(6, "M")
-        case "month":
-            moments = moments.astype("datetime64[M]")
-        case "day":
-            moments = moments.astype("datetime64[D]")
-    return to_days(moments)
+    if precision == "day":
+        return np.floor(to_days(moments))
+    months = (moments.astype("datetime64[M]") - np.datetime64(0, "M")) / np.timedelta64(1, "M")
+    if precision == "week":
+        years = np.floor(months / 12)
+        weeks = np.floor((to_days(moments) - _first_days(12 * years)) / 7)
+        return WEEKS * years + np.minimum(weeks, WEEKS - 1)
+    return np.floor(months / MONTHS[precision])
+
+
+def from_periods(periods: np.ndarray, precision: Precision | None) -> np.ndarray:
+    """The start of each period. A year is 1 July, so that ages come out right on average."""
+    periods = np.asarray(periods, dtype=np.float64)
+    if precision is None or precision == "second":
+        return periods / SECONDS
+    if precision == "day":
+        return periods
+    if precision == "week":
+        years = np.floor(periods / WEEKS)
+        return _first_days(12 * years) + 7 * (periods - WEEKS * years)
+    return _first_days(periods * MONTHS[precision] + (6 if precision == "year" else 0))
+
+
+def coarsen(days: np.ndarray, precision: Precision | None) -> np.ndarray:
+    """Each date as the day that stands for its period."""
+    return from_periods(to_periods(days, precision), precision)
+
+
+def _first_days(months: np.ndarray) -> np.ndarray:
+    return to_days(months.astype("datetime64[M]"))
 
 
 def _parse(cells: Cells, order: str) -> Dates:

@@ -23,7 +23,7 @@ Kind = Literal[
     "cluster",
     "drop",
 ]
-Precision = Literal["second", "day", "month", "year"]
+Precision = Literal["second", "day", "week", "month", "quarter", "half-year", "year"]
 
 CODED: tuple[Kind, ...] = ("categorical", "stratum")
 MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")

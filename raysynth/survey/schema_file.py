@@ -16,7 +16,8 @@ PREAMBLE = """\
 #
 # kind = "numeric"           amounts and counts; `special` lists the codes among them
 #        "categorical"       codes, kept as written
-#        "date"              to a `precision` of "second", "day", "month" or "year"
+#        "date"              to a `precision` of "second", "day", "week", "month", "quarter",
+#                            "half-year" or "year"
 #        "weight"            the sampling weight
 #        "further_weight"    synthesised as a ratio to the sampling weight
 #        "replicate_weight"  serves variances, and is not released

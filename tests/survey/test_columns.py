@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from raysynth.errors import InputError
+from raysynth.survey import dates
 from raysynth.survey.columns import read_given
 from raysynth.survey.files import write_table
 from raysynth.survey.frames import Frames
@@ -168,3 +169,25 @@ def test_rows_without_a_household_key_stand_alone():
 def test_bad_declarations_are_named(named, message, people):
     with pytest.raises(InputError, match=message):
         Survey(people, **{"weight": "w", **named})
+
+
+@pytest.mark.parametrize(
+    ("precision", "start"),
+    [
+        ("second", "1969-12-31 13:30:05"),
+        ("day", "1969-12-31"),
+        ("week", "1969-12-24"),
+        ("month", "1969-12-01"),
+        ("quarter", "1969-10-01"),
+        ("half-year", "1969-07-01"),
+        ("year", "1969-07-01"),
+    ],
+)
+def test_periods_and_dates_are_inverse(precision, start):
+    periods = np.arange(-300.0, 300)
+    days = dates.from_periods(periods, precision)
+    assert (np.diff(days) > 0).all()
+    assert (dates.to_periods(days, precision) == periods).all()
+    moments = np.array(["1969-12-31 13:30:05", "NaT", start], "datetime64[s]")
+    late, blank, expected = dates.to_days(moments)
+    np.testing.assert_equal(dates.coarsen(np.array([late, blank]), precision), [expected, np.nan])
