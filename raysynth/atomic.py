@@ -1,5 +1,6 @@
 """Writes that appear whole or not at all, and replace nothing unasked."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from raysynth.errors import InputError
 
 def check_free(path: Path, overwrite: bool = False) -> None:
     """Refuse a path that holds something already. An empty folder holds nothing."""
+    restore_interrupted(path)
     if not overwrite and path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(
             f"{path} already exists; choose another path, or pass --overwrite (overwrite=True)"
@@ -36,11 +38,28 @@ def staged(path: Path, overwrite: bool = False) -> Iterator[Path]:
         check_free(path, overwrite)
         if path.exists() and path.is_dir() != draft.is_dir():
             raise InputError(f"{path} is a {'folder' if path.is_dir() else 'file'}; name another")
-        if path.is_dir():
-            path.rename(stage / "old")
-        draft.replace(path)
+        if path.is_dir():  # a rename cannot replace a folder that holds files
+            shutil.rmtree(_backup(path), ignore_errors=True)
+            path.rename(_backup(path))
+            draft.replace(path)
+            _backup(path).rename(stage / "old")  # at once, so no half-deleted backup can remain
+        else:
+            draft.replace(path)
     finally:
+        restore_interrupted(path)
         shutil.rmtree(stage)
+
+
+def restore_interrupted(path: Path) -> None:
+    """Put the old folder back, if `staged` was stopped after it had moved that aside."""
+    path = path.resolve()
+    # Unlike Path.is_dir, this does not raise if the backup's name is too long for a file.
+    if not path.exists() and os.path.isdir(_backup(path)):  # noqa: PTH112
+        _backup(path).rename(path)
+
+
+def _backup(path: Path) -> Path:
+    return path.with_name(f".raysynth-old-{path.name}")
 
 
 def write_text(path: Path, text: str, overwrite: bool = False, private: bool = False) -> None:

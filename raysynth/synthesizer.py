@@ -17,10 +17,11 @@ from raysynth.generators.neural.hardware import Device, pick_device
 from raysynth.generators.training import Epoch, State, train
 from raysynth.release.blocks import Spread, over_threads
 from raysynth.release.copies import Copies
-from raysynth.release.model import Model, read_model, write_model
+from raysynth.release.model import Model
 from raysynth.release.output import Files, split
 from raysynth.release.sample import MAX_CELLS, Sample
 from raysynth.release.slopes import find_tilts
+from raysynth.release.storage import read_model, write_model
 from raysynth.rules.learning import learn
 from raysynth.rules.listing import list_rules
 from raysynth.survey.survey import Survey, Table

@@ -13,7 +13,7 @@ import pytest
 
 import raysynth as rs
 from raysynth.cli.main import main
-from raysynth.release.model import FORMAT
+from raysynth.release.storage import FORMAT
 from raysynth.study.folder import Folder
 from raysynth.study.job import read_job
 

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from raysynth.atomic import restore_interrupted
 from raysynth.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def output(text: str) -> Path:
 
 
 def existing(text: str) -> Path:
-    if not (path := Path(text).expanduser()).exists():
+    restore_interrupted(path := Path(text).expanduser())
+    if not path.exists():
         raise ArgumentTypeError(f"there is no {text}")
     return path
 

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from raysynth.release.model import check_replaceable
+    from raysynth.release.storage import check_replaceable
     from raysynth.study.progress import Bar
     from raysynth.synthesizer import Synthesizer
 

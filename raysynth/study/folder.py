@@ -7,8 +7,8 @@ from pathlib import Path
 from raysynth.atomic import check_free, write_text
 from raysynth.evaluation import Evaluation
 from raysynth.release.codebook import codebook
-from raysynth.release.model import check_replaceable
 from raysynth.release.output import MISSES
+from raysynth.release.storage import check_replaceable
 from raysynth.survey.files import WRITERS, check_output
 from raysynth.survey.household_file import SUFFIX
 from raysynth.synthesizer import Synthesizer

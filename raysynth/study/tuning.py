@@ -41,7 +41,7 @@ def tune_and_fit(
     run.log_settings({"model": job.model, **settings})
 
     saved = services.work.folder / name / "fitted"
-    if not journal.find("fitted", run=run.path):
+    if not (journal.find("fitted", run=run.path) and saved.exists()):
         journal.check_room()
         reports = []
         with Bar("Final fit") as bar:
@@ -56,7 +56,7 @@ def tune_and_fit(
             )
         model.save(saved, overwrite=True)
         journal.add("fitted", run=run.path, seconds=reports[-1]["cpu_seconds"])
-    (fitted,) = journal.find("fitted", run=run.path)
+    fitted = journal.find("fitted", run=run.path)[-1]
     costs = {"search_cpu_seconds": searched["seconds"], "fit_cpu_seconds": fitted["seconds"]}
     run.log_points([(0, costs)])
     return Tuned(load(saved), costs)

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,25 +23,6 @@ def test_a_model_replaces_only_a_model_and_only_on_request(labour_model, tmp_pat
     with pytest.raises(rs.InputError, match=r"notes\.txt"):
         labour_model.save(tmp_path, overwrite=True)
     assert (tmp_path / "notes.txt").read_text() == "mine"
-
-
-@pytest.mark.parametrize(
-    ("name", "spoil", "message"),
-    [
-        ("model.json", lambda content: content[:200], "damaged"),
-        ("model.safetensors", lambda content: content[:-200], "damaged"),
-        (
-            "model.json",
-            lambda content: json.dumps(json.loads(content) | {"format": 99}).encode(),
-            "newer",
-        ),
-    ],
-)
-def test_a_spoiled_model_is_named(labour_model, tmp_path, name, spoil, message):
-    labour_model.save(tmp_path)
-    (tmp_path / name).write_bytes(spoil((tmp_path / name).read_bytes()))
-    with pytest.raises(rs.InputError, match=message):
-        rs.load(tmp_path)
 
 
 @pytest.mark.parametrize("model", ["auto", "wgan-gp"])
