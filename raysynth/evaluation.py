@@ -159,6 +159,7 @@ def evaluate(
     outcomes |= run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
     for name, reason in left_out.items():
         outcomes[name] = Outcome.without_values(name, NoResult("unavailable", reason))
+    weighting = f"with the weight {real.schema.weight}" if real.schema.weight else "unweighted"
     findings = Findings(
         seed,
         chosen.min_households,
@@ -168,7 +169,7 @@ def evaluate(
             for note in file.notes
             if file.notes != real.notes  # a part of the real survey has that one's
         ],
-        [f"Scored by raysynth {version('raysynth')}, with the weight {real.schema.weight}."],
+        [f"Scored by raysynth {version('raysynth')}, {weighting}."],
         {role: FileSize.of(survey) for role, survey in files.items()},
         list(real.answers),
         check_thresholds(all_scores(outcomes), chosen.thresholds),

@@ -23,7 +23,9 @@ COLUMN_LISTS = {
 
 def add_data_arguments(parser: ArgumentParser, help: str = "the survey file") -> None:
     parser.add_argument("data", type=existing, metavar="DATA", help=help)
-    parser.add_argument("--weight", metavar="W", help="the column of sampling weights")
+    weighting = parser.add_mutually_exclusive_group()
+    weighting.add_argument("--weight", metavar="W", help="the column of sampling weights")
+    weighting.add_argument("--unweighted", action="store_true", help="all rows count alike")
     parser.add_argument("--schema", type=existing, metavar="FILE", help="from `raysynth schema`")
     add_household_file_argument(parser)
     for name, meaning in COLUMN_LISTS.items():
@@ -83,11 +85,15 @@ def count(text: str) -> int:
 
 
 def check_weight(arguments: Namespace) -> None:
-    """At once, before the slow imports."""
-    if "weight" not in arguments or arguments.weight or arguments.schema or is_job(arguments.data):
+    """Refuse a command that says nothing of the weight, without waiting for the slow imports."""
+    if "weight" not in arguments or is_job(arguments.data):
         return
-    if not any(key.startswith("data") for key, _ in vars(arguments).get("set", ())):
-        raise InputError("name the column of sampling weights, with --weight or in a --schema")
+    in_settings = any(key.startswith("data") for key, _ in vars(arguments).get("set", ()))
+    if not (arguments.weight or arguments.unweighted or arguments.schema or in_settings):
+        raise InputError(
+            "name the column of sampling weights, with --weight or in a --schema; "
+            "if the survey has none, use --unweighted"
+        )
 
 
 def is_job(path: Path) -> bool:
@@ -96,7 +102,7 @@ def is_job(path: Path) -> bool:
 
 def data_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords of `read_survey` that were given."""
-    known = ("weight", "schema", "household_file", *COLUMN_LISTS)
+    known = ("weight", "unweighted", "schema", "household_file", *COLUMN_LISTS)
     return {name: value for name in known if (value := vars(arguments).get(name))}
 
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from raysynth.release.model import Model
 
 HEAD = """SYNTHETIC DATA: every row is drawn from a model. Some may equal a real person's by chance.
-Made by raysynth {version} with the model {name}. Weighted by {weight}, the rows stand for the
+Made by raysynth {version} with the model {name}. {weighting}, the rows stand for the
 survey's population. Standard errors from this file say nothing about the survey's sampling error.
 {links}
 Answers that fewer than {least} households gave are replaced by common ones.
@@ -44,7 +44,7 @@ def codebook(model: Model, released: Collection[str]) -> str:
     head = HEAD.format(
         version=version("raysynth"),
         name=model.name,
-        weight=model.schema.weight,
+        weighting=f"Weighted by {model.schema.weight}" if model.schema.weight else "Unweighted",
         links=links,
         least=model.settings.min_households,
     )

@@ -85,8 +85,9 @@ class Sample:
         answers, carried = read_given(table, schema, labels)
         given = Given.of(answers, fill)
         weights = np.full(len(given), model.population / len(given))
-        if (own := carried.get(schema.columns[schema.weight].header(schema.weight))) is not None:
-            weights = np.nan_to_num(pd.to_numeric(own, errors="coerce").to_numpy(float))
+        for name in schema.names("weight"):
+            if (own := carried.get(schema.columns[name].header(name))) is not None:
+                weights = np.nan_to_num(pd.to_numeric(own, errors="coerce").to_numpy(float))
         frame = Frames(schema).next(complete(model.sampler, given, self.seed), weights)
         columns = {**frame, **carried}
         headers = (column.header(name) for name, column in schema.columns.items())

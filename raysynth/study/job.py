@@ -33,6 +33,7 @@ class DataSettings(Settings):
     household_file: Path | None = None
     holdout: Path | None = None  # a file of other households, to test on in place of a split
     weight: str | None = None
+    unweighted: bool = False  # the survey has no weight, so all rows count alike
     schema_file: Path | None = Field(None, alias="schema")  # pydantic has a `schema` of its own
     household: str | tuple[str, ...] = ()
     numeric: str | tuple[str, ...] = ()

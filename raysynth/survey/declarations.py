@@ -20,7 +20,7 @@ from raysynth.survey.schema import WITHHELD, Column, Kind, Precision, Reading, S
 from raysynth.survey.table import find_name, listed, require_name
 
 FORMAT = 1
-LINKS: tuple[Kind, ...] = ("household", "person_number")  # which persons alone do not have
+LINKS: tuple[Kind, ...] = ("household", "person_number")  # absent if persons are drawn alone
 SchemaSource = Schema | str | PathLike[str] | None
 Code = Annotated[
     str, BeforeValidator(lambda x: spell_value(x) if isinstance(x, int | float | date) else x)
@@ -43,7 +43,7 @@ class Declared(Settings):
     @classmethod
     def of(cls, column: Column) -> Self:
         stated = column.model_dump(include=set(cls.model_fields), exclude_defaults=True)
-        # An empty list says that there are none; without one, they would be looked for again.
+        # `special = []` says that the column has no special codes. If absent, they are inferred.
         return cls.parse(({"special": ()} if column.kind == "numeric" else {}) | stated)
 
     def stated(self) -> dict[str, Any]:
@@ -51,7 +51,10 @@ class Declared(Settings):
 
 
 class Declarations(Settings):
+    """A whole schema file."""
+
     format: Literal[1] = 1
+    unweighted: bool = False  # the survey has no weight, so all rows count alike
     rules: tuple[str, ...] = ()
     reading: Reading = Field(default_factory=Reading)
     columns: dict[str, Declared] = Field(default_factory=dict)
@@ -62,7 +65,12 @@ class Declarations(Settings):
             return cls()
         if isinstance(source, Schema):
             columns = {name: Declared.of(column) for name, column in source.columns.items()}
-            return cls(rules=source.rules, reading=source.reading, columns=columns)
+            return cls(
+                unweighted=source.weight is None,
+                rules=source.rules,
+                reading=source.reading,
+                columns=columns,
+            )
         values = read_toml(Path(source))
         try:
             if isinstance(found := values.get("format"), int) and found > FORMAT:
@@ -79,10 +87,22 @@ class Declarations(Settings):
         return [name for name, own in self.kinds.items() if own == kind]
 
     @property
-    def weight(self) -> str:
+    def weight(self) -> str | None:
+        """The column of sampling weights, or None if the survey is declared unweighted."""
+        if self.unweighted:
+            if named := self.names("weight") + self.names("further_weight"):
+                raise InputError(
+                    f"the survey is declared unweighted, but {named[0]!r} is named as a weight; "
+                    "leave out one of the two"
+                )
+            return None
         weights = self.names("weight")
         if not weights:
-            raise InputError("name the column of sampling weights, with --weight or in the schema")
+            raise InputError(
+                "name the column of sampling weights, with --weight or in the schema; if the "
+                "survey has none, use --unweighted (unweighted=True in Python, and "
+                "unweighted = true under [data] in a job file)"
+            )
         if len(weights) > 1:
             raise InputError(f"only one of {listed(weights)} can be the weight; use further_weight")
         return weights[0]
@@ -95,9 +115,10 @@ class Declarations(Settings):
     def applied_to(
         self, names: Collection[str], named: Mapping[Kind, Sequence[str]], lenient: bool
     ) -> Self:
-        """With the table's spelling of each name, and the `named` kinds over the schema's.
+        """These declarations for a table whose columns are `names`, spelled as it spells them.
 
-        `lenient` lets the table lack the columns that a synthetic one may lack.
+        The kinds in `named`, which come from arguments, override the schema file's. With `lenient`,
+        the table may lack what a synthetic file may lack: withheld columns and the household key.
         """
         columns = {}
         for name, column in self.columns.items():

@@ -18,6 +18,8 @@ MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the 
 # knowing the places would pass for remembering people.
 MOST_SINGLED_OUT = 0.1
 MIN_TOTALLED = 10  # rows; among fewer, one weight may equal all the others by chance
+# Within these limits, whole weights add up exactly, and squares and ratios of weights are finite.
+SMALLEST_WEIGHT, SMALLEST_TOTAL, LARGEST_TOTAL = 1e-30, 1e-9, 1e15
 
 
 @dataclass(frozen=True)
@@ -78,18 +80,35 @@ def group_rows(keys: Sequence[Cells], blanks_apart: bool = True) -> np.ndarray:
     return groups
 
 
-def weighted_rows(table: CellTable, name: str) -> tuple[CellTable, np.ndarray]:
-    """The rows that stand for somebody, and their weights."""
+def weighted_rows(table: CellTable, name: str | None) -> tuple[CellTable, np.ndarray]:
+    """The rows of positive weight, and their weights. Without a weight column, each is 1."""
+    if name is None:
+        return table, np.ones(len(table))
     cells = table.columns[name]
-    faults = {"blank": ~cells.filled, "not a number": cells.words, "negative": cells.numbers < 0}
+    faults = {
+        "blank": ~cells.filled,
+        "not a number": cells.words,
+        "negative": cells.numbers < 0,
+        f"too large (over {LARGEST_TOTAL:g})": cells.numbers > LARGEST_TOTAL,
+        f"too small (under {SMALLEST_WEIGHT:g})": (cells.numbers > 0)
+        & (cells.numbers < SMALLEST_WEIGHT),
+    }
     for fault, texts in faults.items():
         if texts.any():
             others = int(cells.counts[texts].sum()) - 1
             more = f" and {others:,} more" if others else ""
-            raise InputError(f"weight {name!r} is {fault} in {cells.first_row(texts)}{more}")
+            remedy = "; correct or rescale the column" if fault.startswith("too") else ""
+            raise InputError(
+                f"weight {name!r} is {fault} in {cells.first_row(texts)}{more}{remedy}"
+            )
     weights = cells.numbers[cells.codes]
     if not weights.any():
         raise InputError(f"weight {name!r} is zero in every row")
+    if not SMALLEST_TOTAL <= weights.sum() <= LARGEST_TOTAL:
+        raise InputError(
+            f"the sum of weight {name!r} must lie between {SMALLEST_TOTAL:g} and "
+            f"{LARGEST_TOTAL:g}; rescale the column"
+        )
     kept = weights > 0
     if zeros := len(kept) - int(kept.sum()):
         table = table.noting(f"Dropped {zeros:,} {'row' if zeros == 1 else 'rows'} of zero weight.")

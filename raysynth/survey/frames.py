@@ -37,7 +37,8 @@ class Frames:
             fresh["person_number"] = positions(sizes)
         self.rows, self.households = self.rows + len(weights), self.households + len(grouped)
         columns: dict[str | int, pd.Series] = {}
-        fresh["weight"] = self._main(weights, grouped)
+        if self.schema.weight is not None:
+            fresh["weight"] = self._main(weights, grouped)
         for name, column in self.schema.columns.items():
             if column.kind == "identifier" and column.shared and sizes is not None:
                 variable = Variable.of_numbers(fresh["household"])
@@ -53,6 +54,7 @@ class Frames:
         return pd.DataFrame(columns, copy=False)
 
     def _main(self, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        assert self.schema.weight is not None
         if self.whole is None:
             # Under 1 they cannot be whole, as a row would vanish.
             integers = dtypes.family(self.schema.columns[self.schema.weight].dtype) in "iu"

@@ -42,7 +42,7 @@ def summarise(
     }
     return [
         f"Read {len(table):,} rows and {len(columns):,} columns ({coded:,} categorical). "
-        f"The weight is {schema.weight}.",
+        + (f"The weight is {schema.weight}." if schema.weight else "All rows count alike."),
         *table.notes,
         *(f"{what}: {listed(names)}." for what, names in lists.items() if names),
     ]

@@ -102,8 +102,9 @@ class Schema(Settings):
         return [name for name, column in self.columns.items() if column.kind in kinds]
 
     @property
-    def weight(self) -> str:
-        return self.names("weight")[0]
+    def weight(self) -> str | None:
+        """None for an unweighted survey."""
+        return next(iter(self.names("weight")), None)
 
     @property
     def has_household_file(self) -> bool:

@@ -52,7 +52,7 @@ def write_schema(schema: Schema, path: Path, overwrite: bool = False) -> None:
     )
     sections = [
         PREAMBLE,
-        _line("format", FORMAT),
+        _line("format", FORMAT) + _line("unweighted", True) * (schema.weight is None),
         RULES + tomli_w.dumps({"rules": schema.rules}),
         "[reading]  # what is not set here is found from the file\n" + "".join(options),
         *(_section(name, column) for name, column in schema.columns.items()),

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from raysynth.errors import InputError
 from raysynth.survey.cells import Cells, matches
 from raysynth.survey.dtypes import holds_text
+from raysynth.survey.exponents import without_exponents
 from raysynth.survey.schema import CODED, RENUMBERED, WITHHELD, Kind, advice
 from raysynth.survey.table import CellTable, listed
 
@@ -62,6 +63,7 @@ def plain_numbers(
     table: CellTable, kinds: Mapping[str, Kind], decimal: str | None, remedy: str = SET_DECIMAL
 ) -> CellTable:
     """The table with its columns of numbers spelled as Python spells them."""
+    table = without_exponents(table)
     readings = {
         name: found
         for name, cells in table.columns.items()

@@ -35,6 +35,7 @@ class Survey:
     Columns that are not named here or in `schema` (a Schema, or the path of a schema file) are
     inferred, and `notes` says how. `reading` holds the keys of a schema file's [reading] table.
     `household_file` has a row for each household, and is joined by the household key.
+    A survey that has no `weight` must say `unweighted=True`; each row then has a weight of 1.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Survey:
         weight: str | None = None,
         household: Names | None = (),
         *,
+        unweighted: bool = False,
         numeric: Names | None = (),
         categorical: Names | None = (),
         drop: Names | None = (),
@@ -58,6 +60,8 @@ class Survey:
             "drop": _names(drop),
         }
         declared = Declarations.load(schema).with_reading(reading)
+        if unweighted:
+            declared = declared.model_copy(update={"unweighted": True})
         expected = {*declared.columns, *(name for names in named.values() for name in names)}
         table = read_table(frame, declared.reading, expected)
         files = [table]
@@ -84,8 +88,11 @@ class Survey:
 
     def _hold(self, table: CellTable, weights: np.ndarray) -> None:
         self._table = table
-        self.weights, self.weighted = weights, self.schema.weight in table.columns
-        self.with_weightless: Survey | None = None  # every row alike, if `read_like` dropped some
+        self.weights = weights
+        # False where `read_like` was given a table that lacks the survey's weight column.
+        self.weighted = self.schema.weight is None or self.schema.weight in table.columns
+        # Where `read_like` dropped rows of zero weight: the table with them, equally weighted.
+        self.with_weightless: Survey | None = None
         self.variables = {
             name: to_variable(name, table.columns[name], self.schema, weights)
             for name in self.schema.names(*MODELLED)
@@ -210,6 +217,8 @@ class Survey:
             )
             raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}{hint}")
         weight, alike = self.schema.weight, np.full(len(read), self.population / len(read))
+        if weight is None:
+            return self._like(read, alike)
         if weight not in read.columns:
             return self._like(read.noting(f"There is no column {weight}: rows count alike."), alike)
         other = self._like(*weighted_rows(read, weight))

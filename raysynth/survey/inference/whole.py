@@ -39,14 +39,16 @@ def infer_schema(
         name: (kind, "as declared") for name, kind in declared.kinds.items()
     }
 
-    if (second := declared.weight + SECOND) in profiles:
+    if declared.weight and (second := declared.weight + SECOND) in profiles:
         verdicts.setdefault(second, ("further_weight", "the household file's weight"))
 
     def open_columns() -> list[Profile]:
         return [profile for name, profile in profiles.items() if name not in verdicts]
 
     verdicts |= {one.name: found for one in open_columns() if (found := plain_verdict(one))}
-    verdicts |= find_weights(open_columns(), weights)
+    for name, verdict in find_weights(open_columns(), weights).items():
+        if declared.weight or verdict[0] != "further_weight":
+            verdicts[name] = verdict
     suggested: list[str] = []
     if "household" not in declared.kinds.values():
         keys, suggested = find_household(Key(one, weights) for one in open_columns())
