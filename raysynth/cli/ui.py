@@ -1,9 +1,12 @@
 """`raysynth ui`."""
 
+import signal
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
 from raysynth.cli.arguments import add_tracking_argument, count, say
-from raysynth.tracking.store import serve_ui, tracking_uri
+from raysynth.environment import environment
+from raysynth.tracking.store import SWITCHES, tracking_uri
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,4 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    return serve_ui(tracking_uri(arguments.tracking_uri), arguments.port, say)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` acts as Ctrl-C does
+    with environment(SWITCHES), suppress(KeyboardInterrupt):
+        from raysynth.tracking.ui import serve
+
+        serve(tracking_uri(arguments.tracking_uri), arguments.port, say)
+    return 0

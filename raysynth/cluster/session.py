@@ -18,9 +18,9 @@ from functools import cache
 from pathlib import Path
 from signal import SIGTERM
 from typing import Any
-from unittest.mock import patch
 
 from raysynth.atomic import write_text
+from raysynth.environment import environment
 from raysynth.errors import InputError, RaysynthError
 from raysynth.spinning import spin_briefly
 
@@ -63,14 +63,14 @@ def session(address: str | None, cpus: int | None, dashboard: bool, name: str) -
     local = address in (None, "", "local")
     everywhere = EVERYWHERE | spin_briefly() | cloud_switches()
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, everywhere | (LOCAL if local else REMOTE)))
+        stack.enter_context(environment(everywhere | (LOCAL if local else REMOTE)))
         import ray
 
         quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
         if local:
             folder = stack.enter_context(_private_folder(name))
             stack.callback(ray.shutdown)
-            with patch.dict(os.environ, _private_home(Path(folder))):
+            with environment(_private_home(Path(folder))):
                 ray.init(
                     "local", num_cpus=cpus, include_dashboard=dashboard, _temp_dir=folder, **quiet
                 )

@@ -1,7 +1,6 @@
 """Ray and MLflow, for the length of a job. Both read their switches on import, so that is late."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,10 +8,10 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unittest.mock import patch
 
 from raysynth.cluster.session import cloud_switches, session
 from raysynth.cluster.storage import Storage
+from raysynth.environment import environment
 from raysynth.errors import InputError
 from raysynth.study.job import Job
 from raysynth.study.work import Work
@@ -21,9 +20,9 @@ from raysynth.tracking.store import open_registry
 
 if TYPE_CHECKING:
     from raysynth.cluster.cluster import Cluster
-    from raysynth.tracking.courier import Courier
     from raysynth.tracking.registry import Registry
     from raysynth.tracking.runs import Run
+    from raysynth.tracking.uploader import MlflowUploader
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Services:
     cluster: "Cluster"
     run: "Run"
     registry: "Registry"
-    courier: "Courier"
+    uploader: "MlflowUploader"
 
     def register(self, model: Synthesizer, folder: Path, tags: Mapping[str, str]) -> int:
         """The model saved in `folder`, with what it was made from. Returns its version."""
@@ -49,15 +48,15 @@ class Services:
             "settings": json.dumps(model.settings.model_dump(mode="json")),
             "code": _code_version(),
         }
-        self.courier.flush()
-        return self.registry.add(folder, self.courier.run_id(self.run.path), {**made_from, **tags})
+        self.uploader.flush()
+        return self.registry.add(folder, self.uploader.run_id(self.run.path), {**made_from, **tags})
 
 
 @contextmanager
 def services(job: Job, addresses: Addresses, work: Work, run_name: str) -> Iterator[Services]:
     """Whatever cannot be reached or met is reported before a run is opened."""
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, cloud_switches()))
+        stack.enter_context(environment(cloud_switches()))
         address = job.cluster.storage or str(work.folder)
         storage = Storage.open(address, work.id)
         work.journal.add("storage", address=address, job=work.id)
@@ -67,13 +66,13 @@ def services(job: Job, addresses: Addresses, work: Work, run_name: str) -> Itera
         dashboard = job.search.use_train or job.cluster.trial_workers > 1
         stack.enter_context(session(addresses.ray, job.cluster.cpus, dashboard, work.secret))
         from raysynth.cluster.cluster import Cluster
-        from raysynth.tracking.courier import Courier
         from raysynth.tracking.runs import parent_run
+        from raysynth.tracking.uploader import MlflowUploader
 
         cluster = Cluster(job.cluster, job.model_settings().device, storage)
-        courier = Courier(registry.connection, work.journal, work.id, work.place)
-        run = stack.enter_context(parent_run(stack.enter_context(courier), run_name))
-        yield Services(work, cluster, run, registry, courier)
+        uploader = MlflowUploader(registry.connection, work.journal, work.id, work.place)
+        run = stack.enter_context(parent_run(stack.enter_context(uploader), run_name))
+        yield Services(work, cluster, run, registry, uploader)
 
 
 def _clear(work: Work) -> None:

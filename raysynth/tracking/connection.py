@@ -1,8 +1,8 @@
-"""A client of the tracking store, opened in bounded time."""
+"""A client of the tracking store, with time limits and retries."""
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from errno import ENOSPC
 from typing import TypeVar
@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 
 from raysynth.background import in_background
 from raysynth.errors import InputError, RaysynthError
-from raysynth.tracking.store import database_file
+from raysynth.tracking.local import LocalStore
 
 Result = TypeVar("Result")
 
@@ -23,20 +23,33 @@ PAUSE = 1  # seconds between attempts
 @dataclass(frozen=True)
 class Connection:
     client: MlflowClient
-    experiment: str  # its identifier
+    experiment: str  # MLflow's identifier of the job's experiment
+    local: LocalStore | None  # None for a server
+
+    def make_private(self, address: str) -> None:
+        if self.local:
+            self.local.make_private(address)
 
 
 def connect(uri: str, experiment: str, create: bool) -> Connection:
+    return attempt(lambda: _open(uri, experiment, create))
+
+
+def attempt(call: Callable[[], Result]) -> Result:
+    """Make a first call to the store. If it fails or hangs, the store's address is bad input."""
     try:
-        return in_background(lambda: _open(uri, experiment, create)).result(PATIENCE)
+        return in_background(call).result(PATIENCE)
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"the tracking store cannot be used ({cause(error)})") from None
+        raise InputError(
+            f"the tracking store cannot be used ({cause(error)}); check it, or name another with "
+            "--tracking-uri"
+        ) from None
 
 
 def persist(call: Callable[[], Result]) -> Result:
-    """Repeat a call through a short outage. It must be safe to repeat."""
+    """Retry a call until it succeeds, for up to PATIENCE seconds. It must be safe to repeat."""
     deadline = time.monotonic() + PATIENCE
     while True:
         try:
@@ -54,29 +67,40 @@ def outage(error: Exception | None) -> RaysynthError:
 
 
 def cause(error: Exception) -> str:
-    """Never the message: the address may hold a password, and MLflow repeats it."""
+    """The error's code or type. Its message may quote the store's address, with a password."""
     code = getattr(error, "error_code", "INTERNAL_ERROR")
     return type(error.__context__ or error).__name__ if code == "INTERNAL_ERROR" else code
 
 
-def _open(uri: str, experiment: str, create: bool) -> Connection:
-    database, artifacts = database_file(uri), None
-    if database and not (create or database.is_file()):
-        raise InputError(f"no runs are tracked in {database}; name the store with --tracking-uri")
-    if database:
-        database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        database.touch(mode=0o600)
-        (database.parent / "artifacts").mkdir(mode=0o700, exist_ok=True)
-        artifacts = (database.parent / "artifacts").as_uri()
-    # Two processes that both find the database new would both create its tables.
-    with FileLock(f"{database}.lock") if database else nullcontext():
-        client = MlflowClient(uri)
-        found = client.get_experiment_by_name(experiment)
-        if not (found or create):
-            raise InputError(f"no job is tracked as {experiment!r}")
-        if create and found and found.lifecycle_stage != "active":
-            client.restore_experiment(found.experiment_id)
-        return Connection(
-            client,
-            found.experiment_id if found else client.create_experiment(experiment, artifacts),
+def open_client(uri: str, job: str | None = None, create: bool = False) -> MlflowClient:
+    """A local store is made if `create` is set, and its addresses are mended if it was moved."""
+    if not (local := LocalStore.at(uri)):
+        return MlflowClient(uri)
+    if create:
+        local.create()
+    elif not local.database.is_file():
+        raise InputError(
+            f"no runs are tracked in {local.database}; name the store with --tracking-uri"
         )
+    with _lock(local):
+        client = MlflowClient(uri)
+        local.follow_move(job)
+    return client
+
+
+def _lock(local: LocalStore | None) -> AbstractContextManager[object]:
+    """Two processes that both find a table or an experiment missing would both create it."""
+    return FileLock(local.lock, mode=0o600) if local else nullcontext()
+
+
+def _open(uri: str, experiment: str, create: bool) -> Connection:
+    client, local = open_client(uri, experiment, create), LocalStore.at(uri)
+    with _lock(local):
+        if found := client.get_experiment_by_name(experiment):
+            if create and found.lifecycle_stage != "active":
+                client.restore_experiment(found.experiment_id)
+            return Connection(client, found.experiment_id, local)
+        if not create:
+            raise InputError(f"no job is tracked as {experiment!r}")
+        artifacts = local.artifacts.as_uri() if local else None
+        return Connection(client, client.create_experiment(experiment, artifacts), local)

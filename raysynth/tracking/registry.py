@@ -1,9 +1,10 @@
-"""A job's models in MLflow's registry, and the alias of the one in service."""
+"""A job's models in MLflow's registry, and the alias `champion` of the one in use."""
 
+import re
 from collections.abc import Mapping
 from contextlib import redirect_stderr
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from io import StringIO
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from raysynth.errors import InputError
 from raysynth.tracking.connection import Connection, persist
 
 CHAMPION = "champion"
+PACKAGE = Path(__file__).parents[1]
+NOT_FOR_SAMPLING = {"ray", "uvicorn"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Registry:
         return persist(self._versions)
 
     def crown(self, number: int) -> None:
+        """Make this version the champion."""
         if number not in [one.number for one in self.versions()]:
             raise InputError(f"the registered model {self.name!r} has no version {number}")
         client = self.connection.client
@@ -48,11 +52,22 @@ class Registry:
         return f"models:/{self.name}/{number}"
 
     def download(self, number: int, into: Path) -> Path:
-        """The version's model folder. None of the stored code is run."""
+        """Fetch the version's model folder, without the code that the version carries."""
         mlflow.set_tracking_uri(self.connection.client.tracking_uri)
-        address = self.address(number)
-        root = persist(lambda: mlflow.artifacts.download_artifacts(address, dst_path=str(into)))
-        return Path(root) / "artifacts" / "model"
+        address = f"{self.address(number)}/artifacts/model"
+
+        def fetch() -> Path:
+            try:
+                return Path(mlflow.artifacts.download_artifacts(address, dst_path=str(into)))
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                    raise
+                raise InputError(
+                    f"{self.address(number)} is damaged: its files are missing from the tracking "
+                    "store; restore them, or choose another version with `raysynth champion`"
+                ) from None
+
+        return persist(fetch)
 
     def _versions(self) -> list[Version]:
         client = self.connection.client
@@ -82,6 +97,15 @@ class Registry:
                 python_model=str(Path(__file__).with_name("model_code.py")),
                 artifacts={"model": str(folder)},
                 signature=ModelSignature(request),
-                pip_requirements=[f"raysynth=={version('raysynth')}"],
+                code_paths=[str(PACKAGE)],
+                pip_requirements=_requirements(),
             )
+            self.connection.make_private(logged.artifact_path)
             return int(mlflow.register_model(logged.model_uri, self.name, tags={**tags}).version)
+
+
+def _requirements() -> list[str]:
+    """The libraries that the carried code needs, at their installed versions without `+cpu`."""
+    needed = [line for line in requires("raysynth") or () if "extra ==" not in line]
+    names = {re.split(r"[^\w.-]", line)[0] for line in needed} - NOT_FOR_SAMPLING
+    return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]

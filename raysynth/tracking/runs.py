@@ -12,25 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from raysynth.errors import RaysynthError
-from raysynth.tracking.courier import KIND, Courier
+from raysynth.tracking.uploader import KIND, MlflowUploader
 
 Points = Iterable[tuple[int, Mapping[str, float]]]  # a step, and the values at it
 
-PARTING_SECONDS = 10  # for the last messages of a job that failed
+PARTING_SECONDS = 10  # to wait for the last uploads of a job that failed
 
 
 class _Logged:
-    """What the journal holds already, from this attempt and from earlier ones."""
+    """The open runs and logged points in the journal, also from before the job was resumed."""
 
-    def __init__(self, courier: Courier) -> None:
-        self.courier = courier
+    def __init__(self, uploader: MlflowUploader) -> None:
+        self.uploader = uploader
         self.running: set[str] = set()
         self.points: dict[str, set[tuple[str, float, int]]] = defaultdict(set)
-        for record in courier.journal.find(KIND):
+        for record in uploader.journal.find(KIND):
             self._note(record["run"], record["action"], record["value"])
 
     def add(self, run: str, action: str, value: Any) -> None:
-        self.courier.post(run=run, action=action, value=value, time=int(1000 * time.time()))
+        self.uploader.post(run=run, action=action, value=value, time=int(1000 * time.time()))
         self._note(run, action, value)
 
     def _note(self, run: str, action: str, value: Any) -> None:
@@ -44,7 +44,7 @@ class _Logged:
 
 @dataclass(frozen=True)
 class Run:
-    """Known by its path of names, so that a resumed job carries on in the same runs."""
+    """An MLflow run, known by a path (`parent/child`), so that a resumed job finds it again."""
 
     path: str
     _logged: _Logged
@@ -54,7 +54,7 @@ class Run:
         return self.known_child(name)
 
     def known_child(self, name: str) -> "Run":
-        """One that was opened before, as it is."""
+        """A child that was opened before. Its status is left as it is."""
         return Run(f"{self.path}/{name}", self._logged)
 
     @property
@@ -65,7 +65,7 @@ class Run:
         self._logged.add(self.path, "settings", {k: str(v) for k, v in settings.items()})
 
     def log_points(self, points: Points) -> None:
-        """Those that a restarted fit gives again are left out."""
+        """Log metrics, without the points that a restarted fit has already logged."""
         given = [(k, float(v), int(step)) for step, values in points for k, v in values.items()]
         if new := [point for point in given if point not in self._logged.points[self.path]]:
             self._logged.add(self.path, "points", new)
@@ -77,16 +77,16 @@ class Run:
         self._logged.add(self.path, "tag", [key, value])
 
     def end(self, status: str) -> None:
-        """FINISHED, FAILED or KILLED. Children that still run are killed."""
+        """End as FINISHED, FAILED or KILLED. Children that are still open end as KILLED."""
         for path in sorted(self._logged.running, reverse=True):
             if f"{path}/".startswith(f"{self.path}/"):
                 self._logged.add(path, "end", status if path == self.path else "KILLED")
 
 
 @contextmanager
-def parent_run(courier: Courier, name: str) -> Iterator[Run]:
+def parent_run(uploader: MlflowUploader, name: str) -> Iterator[Run]:
     """The run ends with the block, whatever happens in it."""
-    logged = _Logged(courier)
+    logged = _Logged(uploader)
     logged.add(name, "open", None)
     run = Run(name, logged)
     try:
@@ -94,7 +94,7 @@ def parent_run(courier: Courier, name: str) -> Iterator[Run]:
     except BaseException as error:
         with suppress(RaysynthError, OSError):
             run.end("FAILED" if isinstance(error, Exception) else "KILLED")
-            courier.flush(PARTING_SECONDS)
+            uploader.flush(PARTING_SECONDS)
         raise
     run.end("FINISHED")
-    courier.flush()
+    uploader.flush()

@@ -2,15 +2,13 @@
 
 import os
 import re
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-from unittest.mock import patch
+from urllib.parse import quote
 
-from raysynth.errors import InputError
+from raysynth.environment import environment
 
 if TYPE_CHECKING:
     from raysynth.tracking.registry import Registry
@@ -35,37 +33,20 @@ SWITCHES = {
 
 
 def tracking_uri(named: str | None) -> str:
-    return named or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{LOCAL_STORE.resolve()}"
-
-
-def database_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)).resolve() if uri.startswith(SQLITE) else None
+    """A database's address is a URL, in which a folder's `%` and `?` must be escaped."""
+    if not (uri := named or os.environ.get("MLFLOW_TRACKING_URI")):
+        return SQLITE + quote(LOCAL_STORE.resolve().as_posix(), "/:")
+    # In sqlite:///a%20b/mlflow.db the folder is `a%20b` if that exists, and otherwise `a b`.
+    if (match := re.fullmatch(f"{SQLITE}(.*[%?][^/]*/)(.*)", uri)) and Path(match[1]).is_dir():
+        return SQLITE + quote(match[1], "/:") + match[2]
+    return uri
 
 
 @contextmanager
 def open_registry(named: str | None, job: str, create: bool = True) -> Iterator["Registry"]:
-    """A job's experiment and registered model both have its name."""
-    with patch.dict(os.environ, SWITCHES):
+    """Connect to a job's experiment and registered model, which both have the job's name."""
+    with environment(SWITCHES):
         from raysynth.tracking.connection import connect
         from raysynth.tracking.registry import Registry
 
         yield Registry(connect(tracking_uri(named), job, create), job)
-
-
-def serve_ui(uri: str, port: int, say: Callable[[str], None]) -> int:
-    """Serve MLflow's pages on loopback until interrupted. They have no login."""
-    if uri.startswith(("http://", "https://")):
-        raise InputError("the runs are tracked on a server; open its address in a browser")
-    if not 0 < port < 2**16:
-        raise InputError("the port must be from 1 to 65535")
-    if not re.match(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?://", uri):
-        raise InputError("the tracking address must name a database, as sqlite:///mlflow.db does")
-    if (database := database_file(uri)) and not database.is_file():
-        raise InputError(f"no runs are tracked in {database}; name the store with --tracking-uri")
-    command = [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", "--workers=1"]
-    command += ["--host=127.0.0.1", f"--port={port}"]
-    command += [f"--allowed-hosts=localhost:{port},127.0.0.1:{port}"]
-    # The address may hold a password, which a command line would show to other users.
-    environment = os.environ | SWITCHES | {"MLFLOW_BACKEND_STORE_URI": uri}
-    say(f"Serving http://127.0.0.1:{port} until Ctrl-C.")
-    return subprocess.run(command, env=environment, check=False).returncode

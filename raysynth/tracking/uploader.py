@@ -1,6 +1,6 @@
-"""Carries a journal's tracking records to MLflow, in order, and waits out any outage.
+"""Uploads a journal's tracking records to MLflow in a thread, in order, retrying after errors.
 
-Every delivery is safe to repeat, so a job may be killed at any point.
+Every upload is safe to repeat, so a job may be killed at any point and resumed.
 """
 
 import time
@@ -19,14 +19,16 @@ from raysynth.journal import Journal, Record
 from raysynth.tracking.connection import PATIENCE, PAUSE, Connection, outage
 
 KIND = "tracked"
+# Run tags: the job's id, the run's path of names, a hash of the job's output folder, and the time
+# of the job's last heartbeat.
 JOB, PATH, PLACE, PULSE = (f"raysynth.{tag}" for tag in ("job", "path", "place", "pulse"))
 PULSE_SECONDS = 60
-DEAD_SECONDS = 3_600  # without a pulse, after which any job of the experiment ends the run
+DEAD_SECONDS = 3_600  # without a heartbeat, after which another job marks the run as killed
 
 
-class Courier:
+class MlflowUploader:
     def __init__(self, connection: Connection, journal: Journal, job: str, place: str) -> None:
-        """`job` is the same in every attempt; `place` stands for its locked output folder."""
+        """`job` is an id that a resumed job keeps, and `place` a hash of its output folder."""
         self.connection, self.client, self.journal = connection, connection.client, journal
         self.job, self.place = job, place
         self._store = sha256((job + self.client.tracking_uri).encode()).hexdigest()
@@ -49,7 +51,7 @@ class Courier:
         self._wake.set()
 
     def flush(self, patience: float = PATIENCE) -> None:
-        """Wait until all is delivered, for as long as deliveries go on."""
+        """Wait until every record is uploaded. Give up after `patience` seconds of no progress."""
         reached, since = self._next, time.monotonic()
         while self._next < len(self.journal.records):
             self._wake.set()
@@ -69,7 +71,7 @@ class Courier:
                 self._deliver_all()
                 self._wake.wait(PAUSE)
             except Exception as error:
-                self._error, self._ids = error, None  # a run may have been made all the same
+                self._error, self._ids = error, None  # a failed call may still have made a run
                 self._closed.wait(PAUSE)
 
     def _deliver_all(self) -> None:
@@ -100,13 +102,14 @@ class Courier:
                 client.log_batch(run, [Metric(k, v, moment, step) for k, v, step in value])
             case "file" if Path(value).exists():
                 client.log_artifact(run, value)
+                self.connection.make_private(client.get_run(run).info.artifact_uri)
             case "tag":
                 client.set_tag(run, *value)
             case "end":
                 client.set_terminated(run, value, moment)
 
     def _found_or_made(self, path: str, moment: int) -> str:
-        """A run that somebody deleted in mid-job is made anew."""
+        """The run's id. A run that does not exist, or was deleted during the job, is created."""
         if path not in (ids := self._known()):
             ids[path] = self._create(path, moment)
         return ids[path]
@@ -123,13 +126,17 @@ class Courier:
         return self.client.create_run(self.connection.experiment, moment, tags, name).info.run_id
 
     def _known(self) -> dict[str, str]:
+        """The ids of this job's runs, by path."""
         if (ids := self._ids) is None:
             found = self._search(f"tags.`{JOB}` = '{self.job}'")
             ids = self._ids = {run.data.tags[PATH]: run.info.run_id for run in found}
         return ids
 
     def _end_abandoned(self) -> None:
-        """The runs of jobs that were killed and never resumed."""
+        """Mark as killed the runs of jobs that died and were never resumed.
+
+        A job is dead if its heartbeat has stopped, or if this job now holds its output folder.
+        """
         running = list(self._search("attributes.status = 'RUNNING'"))
         dead = {
             tags[JOB]
