@@ -14,8 +14,9 @@ from raysynth.survey.variable import Variable, constant_within
 
 TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
 MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
-# Of the clusters, by answers such as the town. Against controls from other places altogether,
-# knowing the places would pass for remembering people.
+# The largest share of clusters that released answers, such as the town, may identify. Beyond it, a
+# holdout of whole clusters lies in other places, and a model that only learned which places occur
+# would score as if it had memorised people.
 MOST_SINGLED_OUT = 0.1
 MIN_TOTALLED = 10  # rows; among fewer, one weight may equal all the others by chance
 # Within these limits, whole weights add up exactly, and squares and ratios of weights are finite.
@@ -29,19 +30,17 @@ class Design:
     strata: np.ndarray | None = None  # integer codes
     clusters: np.ndarray | None = None  # integer codes, distinct across strata
     replicates: np.ndarray | None = None  # rows by replicates, as ratios to the main weight
-    lots: np.ndarray | None = None  # from 0 to 1, and the same for a household in every wave
+    # Permanent random numbers: from 0 to 1, and the same for a household in every wave.
+    lots: np.ndarray | None = None
 
     @classmethod
     def of(cls, table: CellTable, schema: Schema, weights: np.ndarray) -> "Design":
-        strata, clusters, replicates = (
-            columns_of(table, schema, kind) for kind in ("stratum", "cluster", "replicate_weight")
-        )
-        areas = (area for name in schema.names("cluster") for area in schema.columns[name].within)
-        wider = [*strata, *(table.columns[area] for area in areas if area in table.columns)]
+        strata = columns_of(table, schema, "stratum")
+        replicates = columns_of(table, schema, "replicate_weight")
         ratios = [np.nan_to_num(one.numbers)[one.codes] / weights for one in replicates]
         return cls(
             group_rows(strata, blanks_apart=False) if strata else None,
-            group_rows([*wider, *clusters], blanks_apart=False) if clusters else None,
+            cluster_codes(table, schema),
             np.column_stack(ratios) if ratios else None,
         )
 
@@ -49,7 +48,7 @@ class Design:
         return Design(*(None if part is None else part[rows] for part in vars(self).values()))
 
     def units(self, households: np.ndarray, answers: Iterable[Variable]) -> np.ndarray:
-        """What a split keeps whole: clusters, where they make a fair holdout, or households."""
+        """The groups that a split keeps whole: clusters if they suit a holdout, else households."""
         if self.clusters is None:
             return households
         _, firsts, clusters, sizes = np.unique(self.clusters, True, True, True)
@@ -69,8 +68,21 @@ def columns_of(table: CellTable, schema: Schema, kind: Kind) -> list[Cells]:
     return [table.columns[name] for name in schema.names(kind) if name in table.columns]
 
 
+def cluster_codes(table: CellTable, schema: Schema) -> np.ndarray | None:
+    """Each row's cluster. A file's cluster numbers may start anew in each stratum or wider area."""
+    if not (clusters := columns_of(table, schema, "cluster")):
+        return None
+    areas = (area for name in schema.names("cluster") for area in schema.columns[name].within)
+    wider = [table.columns[area] for area in areas if area in table.columns]
+    strata = columns_of(table, schema, "stratum")
+    return group_rows([*strata, *wider, *clusters], blanks_apart=False)
+
+
 def group_rows(keys: Sequence[Cells], blanks_apart: bool = True) -> np.ndarray:
-    """Dense codes of the keys' combinations. Rows with no key at all may each stand alone."""
+    """A code from 0 for each combination of keys.
+
+    With `blanks_apart`, each row whose keys are all blank is a group of its own.
+    """
     groups = np.zeros(len(keys[0].codes), dtype=np.int64)
     for cells in keys:
         groups = pd.factorize(groups * len(cells.texts) + cells.codes)[0]
@@ -121,7 +133,7 @@ def weighted_rows(table: CellTable, name: str | None) -> tuple[CellTable, np.nda
 def hold_out(
     households: np.ndarray, share: float, rng: np.random.Generator, lots: np.ndarray | None = None
 ) -> np.ndarray:
-    """Which rows belong to a random share of the households, or to those of the highest `lots`."""
+    """Which rows belong to a share of the households, chosen at random or by the highest `lots`."""
     count = int(households.max()) + 1
     held = round(count * share)
     if not 0 < held < count:
@@ -133,6 +145,7 @@ def hold_out(
 
 
 def _ends_in_totals(table: CellTable, weights: np.ndarray) -> bool:
+    """Whether the last row is a spreadsheet's line of totals."""
     if not np.isclose(weights[-1], weights[:-1].sum(), rtol=1e-4):
         return False
     last_row = [(cells, cells.codes[-1]) for cells in table.columns.values()]

@@ -1,4 +1,7 @@
-"""Rows as members of households. `sizes` describes rows that lie household by household."""
+"""Rows as members of households.
+
+`sizes` gives the number of members of each household, for rows that are sorted by household.
+"""
 
 from collections.abc import Mapping
 
@@ -6,8 +9,8 @@ import numpy as np
 
 from raysynth.survey.variable import Variable
 
-SAME_WEIGHT = 2e-3  # relatively; a further weight is known to four digits
-STRAYS = 0.02  # of the households may break a pattern that still counts
+SAME_WEIGHT = 2e-3  # a relative tolerance, since a further weight is kept to four digits
+STRAYS = 0.02  # the share of households that may break a pattern without refuting it
 
 
 def first_rows(sizes: np.ndarray) -> np.ndarray:
@@ -31,7 +34,7 @@ def member_rows(sizes: np.ndarray, households: np.ndarray) -> np.ndarray:
 
 
 def weight_is_shared(weights: np.ndarray, households: np.ndarray) -> bool:
-    """Whether members have one weight."""
+    """Whether the members of nearly every household have the same weight."""
     means = _means(weights, households)
     differing = np.bincount(households, np.abs(weights - means) > SAME_WEIGHT * means) > 0
     return bool(differing.sum() <= STRAYS * (np.bincount(households) > 1).sum())
@@ -40,7 +43,7 @@ def weight_is_shared(weights: np.ndarray, households: np.ndarray) -> bool:
 def household_weights(
     weights: np.ndarray, households: np.ndarray, further: Mapping[str, Variable]
 ) -> tuple[np.ndarray, str]:
-    """For each row, the weight of its household; and in words, which that is."""
+    """For each row, the weight of its household; and a phrase that says where it came from."""
     if weight_is_shared(weights, households):
         return _means(weights, households), "that of its members"
     for name, ratios in further.items():

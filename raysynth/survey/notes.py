@@ -1,9 +1,12 @@
-"""What was decided while reading, in a few sentences however wide the survey is."""
+"""What each column was taken for, in a few sentences however wide the survey is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from raysynth.survey.cells import Cells
-from raysynth.survey.schema import MISSING_TAG, Kind, Schema
+from raysynth.survey.inference.amounts import FEW
+from raysynth.survey.inference.whole import DECLARED
+from raysynth.survey.schema import MISSING_TAG, Column, Kind, Schema
 from raysynth.survey.table import CellTable, listed
 from raysynth.survey.variable import MIN_HOUSEHOLDS, NUMBER, Variable
 
@@ -19,14 +22,32 @@ ROLES: dict[Kind, str] = {
     "cluster": "Clusters, not released",
     "drop": "Dropped",
 }
+MOST_NAMES = 40  # in a longer list, neighbouring columns are given as ranges
+MOST_RANGES = 100
 
 
 def summarise(
     table: CellTable, schema: Schema, variables: Mapping[str, Variable], suggested: list[str]
 ) -> list[str]:
     columns = schema.columns.items()
-    coded = len(schema.names("categorical"))
-    lists = {role: schema.names(kind) for kind, role in ROLES.items()} | {
+    coded = schema.names("categorical")
+    kinds = {
+        role: _in_ranges(names, schema)
+        for kind, role in ROLES.items()
+        if (names := schema.names(kind))
+    }
+    if coded:
+        many = len(coded) > MOST_NAMES
+        kinds["Categorical"] = (
+            f"the other {len(coded):,} columns" if many else _in_ranges(coded, schema)
+        )
+    if numbers := [
+        name for name in coded if _many_numbers(table.columns[name], schema.columns[name])
+    ]:
+        kinds["Many numbers, taken for codes (name any amounts with --numeric)"] = _in_ranges(
+            numbers, schema
+        )
+    details = {
         "Possibly dates of birth, so only the year is kept": [
             name for name, column in columns if column.precision == "year"
         ],
@@ -41,14 +62,35 @@ def summarise(
         "Possibly a household key; if so, name it with --household": suggested,
     }
     return [
-        f"Read {len(table):,} rows and {len(columns):,} columns ({coded:,} categorical). "
+        f"Read {len(table):,} rows and {len(columns):,} columns ({len(coded):,} categorical). "
         + (f"The weight is {schema.weight}." if schema.weight else "All rows count alike."),
         *table.notes,
-        *(f"{what}: {listed(names)}." for what, names in lists.items() if names),
+        *(f"{what}: {names}." for what, names in kinds.items()),
+        *(f"{what}: {listed(names)}." for what, names in details.items() if names),
     ]
 
 
+def _in_ranges(names: Sequence[str], schema: Schema) -> str:
+    """The names; or, if they are many, as "age, q1 to q80 and pay", in the file's order."""
+    if len(names) <= MOST_NAMES:
+        return listed(names, MOST_NAMES)
+    parts = []
+    for chosen, neighbours in groupby(schema.columns, set(names).__contains__):
+        if chosen:
+            run = list(neighbours)
+            parts += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else run
+    rest = " (`raysynth schema` lists them all)" if len(parts) > MOST_RANGES + 1 else ""
+    return f"{len(names):,} columns, {listed(parts, MOST_RANGES)}{rest}"
+
+
+def _many_numbers(cells: Cells, column: Column) -> bool:
+    """Whether a column that was inferred to be categorical could be mistaken amounts."""
+    numbers = int((cells.filled & ~cells.words).sum())
+    return column.reason != DECLARED and numbers > max(FEW, cells.words.sum())
+
+
 def _stray(cells: Cells, variable: Variable) -> str | None:
+    """Where the first rare word stands in a column of numbers or dates, if there is one."""
     stray = cells.words & (cells.counts < MIN_HOUSEHOLDS)
     if stray.any():
         stray &= ~cells.matches(f"^{MISSING_TAG.pattern}$")

@@ -114,7 +114,7 @@ class Survey:
 
     @property
     def answers(self) -> dict[str, Variable]:
-        """The variables without further weights, which would hide that a row is a copy."""
+        """The variables other than further weights. Rows that agree on these count as copies."""
         weights = self.schema.names("further_weight")
         return {name: one for name, one in self.variables.items() if name not in weights}
 
@@ -129,17 +129,17 @@ class Survey:
 
     @property
     def person_numbers(self) -> np.ndarray:
-        """As the file numbers each household's members; 0 where it does not."""
+        """Each row's number within its household, as in the file; 0 if the file has none."""
         found = columns_of(self._table, self.schema, "person_number")
         return np.nan_to_num(found[0].numbers)[found[0].codes] if found else np.zeros(len(self))
 
     @property
     def fingerprint(self) -> str:
-        """Of the content, whatever the file's format or the order of its rows."""
+        """A hash of the content, whatever the file's format or the order of its rows."""
         return sha256(np.sort(self.row_hashes()).tobytes()).hexdigest()
 
     def row_hashes(self) -> np.ndarray:
-        """Of all cells. They identify respondents, so they must never be stored."""
+        """A hash of each row's cells. These identify respondents, so they must never be stored."""
         rows = np.zeros(len(self), dtype=np.uint64)
         for name, cells in self._table.columns.items():
             spelled = pc.replace_substring_regex(cells.texts, r"^(-?\d+)\.0*$", r"\1").to_pylist()
@@ -149,7 +149,7 @@ class Survey:
 
     @property
     def lasting_key(self) -> list[str]:
-        """The columns by which a household or a person is known again in a later wave."""
+        """The columns by which a household or a person is recognised in a later wave."""
         names = self.schema.names("household") or self.schema.names("identifier")
         return sorted(names, key=str.casefold)
 
@@ -183,7 +183,10 @@ class Survey:
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
     def drawing_lots(self, key: bytes) -> "Survey":
-        """With a lot for each household, by a keyed hash of its identifier or else of its row."""
+        """A copy with a permanent random number for each household, in `design.lots`.
+
+        The number is a keyed hash of the household's identifier, or of its answers if it has none.
+        """
         names = self.lasting_key or sorted(self.variables, key=str.casefold)
         keys = key_texts([self._table.columns[name] for name in names])
         firsts = np.unique(self.households, return_index=True)[1]
@@ -194,7 +197,7 @@ class Survey:
         return drawn
 
     def only(self, names: Collection[str]) -> "Survey":
-        """With these of its variables."""
+        """A copy that has only these variables."""
         part = copy.copy(self)
         part.variables = {name: one for name, one in self.variables.items() if name in names}
         gone = self.variables.keys() - part.variables.keys()

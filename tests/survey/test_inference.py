@@ -26,6 +26,15 @@ COLUMNS = {
     "a scale": ("categorical", lambda r: r.integers(0, 11, ROWS)),
     "age": ("numeric", lambda r: r.integers(0, 90, ROWS)),
     "a count": ("numeric", lambda r: r.negative_binomial(1, 0.1, ROWS)),
+    "trips, mostly there and back": (
+        "numeric",
+        lambda r: np.append(
+            2 * r.geometric(0.55, ROWS - 2)
+            + (r.random(ROWS - 2) < 0.2)
+            - (r.random(ROWS - 2) < 0.1),
+            [24, 36],
+        ),
+    ),
     "year": ("numeric", lambda r: 2_020 - r.poisson(40, ROWS)),
     "rounded income": ("numeric", lambda r: np.round(r.lognormal(8, 1, ROWS), -2)),
     "income": ("numeric", lambda r: np.round(r.lognormal(7, 0.6, ROWS))),
@@ -42,6 +51,10 @@ COLUMNS = {
     "all-distinct income": ("numeric", lambda r: r.choice(90_000, ROWS, replace=False) + 10_000),
     "sorted income": ("numeric", lambda r: np.sort(r.choice(900_000, ROWS, replace=False))),
     "height": ("numeric", lambda r: np.round(r.normal(1.7, 0.1, ROWS), 2)),
+    "area codes with four rows each": (
+        "categorical",
+        lambda r: np.char.mod("Z%03d", r.integers(0, 750, ROWS)),
+    ),
     "row number": ("identifier", lambda r: r.permutation(ROWS) + 1),
     "national number": ("identifier", lambda r: r.integers(10**10, 10**11, ROWS)),
     "token": ("identifier", lambda r: np.char.mod("P-%x", r.integers(0, 2**40, ROWS))),
@@ -92,6 +105,49 @@ def test_a_stray_word_among_numbers_is_reported(rng):
     survey = infer(rng, x=[*map(str, rng.integers(0, 90, 500)), "about 40"])
     assert survey.schema.columns["x"].kind == "numeric"
     assert any("x (data row 501)" in note for note in survey.notes)
+
+
+GRIDS = {
+    "even": lambda r, n: 2 * r.normal(40, 6, n).round(),
+    "threes": lambda r, n: 3 * r.normal(50, 9, n).round(),
+    "fours": lambda r, n: 4 * r.normal(19, 3.5, n).round(),
+    "odd": lambda r, n: 2 * r.normal(60, 9, n).round() + 1,
+    "evenly used threes": lambda r, n: np.append(3 * r.integers(30, 70, n - 1), 300),
+    "mostly even": lambda r, n: 2 * r.normal(60, 9, n).round() + (r.random(n) < 0.04),
+    "even, and often tens": lambda r, n: in_steps(r.normal(124, 17, n), r.choice([2, 2, 10], n)),
+    "pounds, often fives": lambda r, n: in_steps(r.normal(180, 35, n), r.choice([1, 5, 5], n)),
+    "inches as cm": lambda r, n: (2.54 * r.normal(67, 4, n).round()).round(),
+    "inches as cm, to a decimal": lambda r, n: (2.54 * r.normal(67, 4, n).round()).round(1),
+    "inches as metres": lambda r, n: (0.0254 * r.normal(67, 4, n).round()).round(2),
+    "glucose": lambda r, n: (0.0555 * r.normal(100, 14, n).round()).round(2),
+    "cholesterol": lambda r, n: (0.02586 * r.normal(195, 35, n).round()).round(2),
+    "cholesterol, to three decimals": lambda r, n: (0.02586 * r.poisson(195, n)).round(3),
+    "miles as km": lambda r, n: (1.609 * r.normal(90, 12, n).round()).round(),
+    "heaped pounds as kg": lambda r, n: (
+        0.4536 * in_steps(r.normal(180, 30, n), r.choice([1, 5], n))
+    ).round(1),
+}
+
+
+def in_steps(values, step):
+    return step * np.round(values / step)
+
+
+@pytest.mark.parametrize("rows", [800, 15_000])
+@pytest.mark.parametrize("case", GRIDS)
+def test_numbers_on_a_grid_are_numbers(case, rows, rng):
+    column = infer(rng, x=GRIDS[case](rng, rows)).schema.columns["x"]
+    assert column.kind == "numeric", column.reason
+
+
+def test_codes_on_a_grid_are_codes(rng):
+    survey = infer(
+        rng,
+        odd=2 * rng.choice(60, ROWS, p=rng.dirichlet(np.full(60, 0.7))) + 1,
+        nested=100 * rng.choice(8, ROWS, p=np.arange(1, 9) / 36) + rng.integers(111, 124, ROWS),
+        area=rng.integers(1, 751, ROWS),
+    )
+    assert survey.schema.names("categorical") == ["sex", "odd", "nested", "area"]
 
 
 @pytest.fixture(scope="module")
@@ -194,8 +250,9 @@ def test_a_further_weight_keeps_its_codes_apart(code, rng):
 def test_free_text_is_found_whatever_fills_its_blanks(filler, rng):
     comments = [f"lives at {row} High St" if row % 20 == 0 else filler for row in range(ROWS)]
     countries = [f"Land {row % 1_200}" if row % 20 == 0 else "Born here" for row in range(ROWS)]
-    columns = infer(rng, x=comments, y=countries).schema.columns
-    assert (columns["x"].kind, columns["y"].kind) == ("drop", "categorical")
+    seldom = [comment if row < 120 else filler for row, comment in enumerate(comments)]
+    columns = infer(rng, x=comments, y=countries, z=seldom).schema.columns
+    assert [columns[name].kind for name in "xyz"] == ["drop", "categorical", "drop"]
 
 
 @pytest.mark.parametrize("share", [0.03, 0.5])

@@ -6,16 +6,49 @@ import pytest
 from raysynth.survey.files import read_table, write_table
 from raysynth.survey.survey import read_survey
 
+EPH = {
+    "household": ["CODUSU", "NRO_HOGAR"],
+    "date": ["CH05"],
+    "further_weight": ["PONDIIO", "PONDII", "PONDIH"],
+}
+ACS = {"household": [], "further_weight": ["WGTP"], "numeric": ["AGEP", "PINCP", "POVPIP"]}
 RAW = {
-    "eph_2020q2": (
-        "PONDERA",
+    **{f"eph_{wave}": ("PONDERA", EPH) for wave in ("2019q1", "2019q3", "2020q2")},
+    **{f"acs_nist_national_{year}": ("PWGTP", ACS) for year in (2018, 2019)},
+    "nhts_2022_households": (
+        "wthhfin",
         {
-            "household": ["CODUSU"],
-            "date": ["CH05"],
-            "further_weight": ["PONDIIO", "PONDII", "PONDIH"],
+            "identifier": ["houseid"],
+            "stratum": ["stratumid"],
+            "further_weight": ["wthhfin5d", "wthhfin2d"],
         },
     ),
-    "acs_nist_national_2018": ("PWGTP", {"household": [], "further_weight": ["WGTP"]}),
+    "nhts_2022_persons": (
+        "wtperfin",
+        {
+            "household": ["houseid"],
+            "person_number": ["personid"],
+            "further_weight": ["wtperfin5d", "wtperfin2d"],
+        },
+    ),
+    "nhts_2022_trips": (
+        "wttrdfin",
+        {
+            "household": ["houseid"],
+            "identifier": ["tdcaseid"],
+            "drop": ["vehcaseid"],  # the household key, followed by a vehicle's number
+            "further_weight": ["wttrdfin5d", "wttrdfin2d"],
+        },
+    ),
+    "gss_panel_2006": (
+        "wtpannr123",
+        {
+            "household": ["firstid"],
+            "person_number": ["wave"],
+            "stratum": ["vstrat"],
+            "cluster": ["vpsu"],
+        },
+    ),
     "casen_2020": (
         "expr",
         {"household": ["folio"], "stratum": ["estrato"], "cluster": ["cod_upm"]},
@@ -24,6 +57,12 @@ RAW = {
         "NWEIGHT",
         {"identifier": ["DOEID"], "replicate_weight": [f"BRRWT{n}" for n in range(1, 97)]},
     ),
+}
+# Kinds that hold in whichever of these files has the column.
+ANSWERS = {
+    **dict.fromkeys(["CH06", "P21", "IPCF", "edad", "ing_aut_hog", "cnttdtr"], "numeric"),
+    **dict.fromkeys(["PP04B_COD", "PP04D_COD", "INDP", "whyfrom", "whyto"], "categorical"),
+    **dict.fromkeys(["PP09A_ESP", "PP09C_ESP"], "drop"),
 }
 # A column of each file, with one of its value labels, and a missing code that it holds.
 NATIVE = {
@@ -56,7 +95,9 @@ def test_a_raw_file_needs_only_its_weight(name, surveys):
     weight, expected = RAW[name]
     survey = read_survey(surveys / "raw" / f"{name}.csv.gz", weight)
     assert {kind: survey.schema.names(kind) for kind in expected} == expected
-    assert len(survey.notes) <= 10
+    assert len(survey.notes) <= 15
+    for column, kind in ANSWERS.items():
+        assert column not in survey.schema.columns or survey.schema.columns[column].kind == kind
 
 
 @pytest.mark.parametrize("name", ["eph", "acs", "recs"])

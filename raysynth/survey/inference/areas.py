@@ -15,14 +15,14 @@ from raysynth.survey.inference import hints
 from raysynth.survey.inference.keys import BEYOND_AGES, LARGEST_CLUSTERS, Key
 from raysynth.survey.inference.profile import Profile
 
-LEAST_SIZE = 5  # rows, on average
+LEAST_SIZE = 5  # rows in a cluster, on average
 MOST_PARTS = 4
 LEAST_NUMBERS = 30  # distinct values of the finest part
-SPARSE = 0.03  # of all combinations occur; cells of weighting fill far more of their table
+SPARSE = 0.03  # at most this share of all combinations occurs; weighting cells fill far more
 
 
 def find_areas(profiles: Sequence[Profile], weights: np.ndarray) -> tuple[list[str], list[str]]:
-    """The coarse parts, each of which holds several clusters, and the finer ones."""
+    """The columns of wider areas, each with several clusters, and those that number clusters."""
     most = len(weights) / LEAST_SIZE
     run: list[Profile] = []
     for profile in profiles:
@@ -38,20 +38,20 @@ def find_areas(profiles: Sequence[Profile], weights: np.ndarray) -> tuple[list[s
 
 
 def _coarse_parts(parts: list[Profile], weights: np.ndarray) -> int:
-    """How many of these parts are coarse; 0 if together they are no cluster."""
+    """How many of these columns are wider areas; 0 if together they form no cluster."""
     *wider, key = (_joined(parts[:end], weights) for end in range(1, len(parts) + 1))
     count, sizes = key.profile.distinct, [part.distinct for part in parts]
     numbered_within = 2 * max(sizes) <= count <= SPARSE * math.prod(sizes)
     sized = count >= BEYOND_AGES and LEAST_SIZE <= key.mean_size <= LARGEST_CLUSTERS
     if not (numbered_within and sized and key.adjacent and key.shares_weights):
         return 0
-    if wider[-1].shares_weights or not _counted_up(parts, key):
+    if wider[-1].shares_weights or not _sorted_by(parts, key):
         return 0
     return sum(2 * one.profile.distinct <= count for one in wider)
 
 
-def _counted_up(parts: list[Profile], key: Key) -> bool:
-    """Whether the file is sorted by the parts, and the last is a number and no classification."""
+def _sorted_by(parts: list[Profile], key: Key) -> bool:
+    """Whether the file is sorted by the parts, and the last is a small serial number."""
     firsts = np.unique(key.profile.cells.codes, return_index=True)[1]
     numbers = np.array([part.cells.numbers[part.cells.codes[firsts]] for part in parts])
     steps = np.diff(numbers)

@@ -9,9 +9,9 @@ IDENTIFIER = (
 )
 _KEY = r"(id|ident\w*|no|nr|nro|num|number|numero|key|code|cod|serial|unique|of|de|del|du)"
 _HOME = r"(hh|hhld|hhold|household|hogar|menage|men|haushalts?|domicilio|dwelling|vivienda|h)"
-# The whole name, as hh_id is a key and hh_assets is not.
+# Matches the whole name, since hh_id is a key and hh_assets is not.
 HOUSEHOLD = rf"^(({_KEY} ?)*{_HOME}( ?{_KEY})*(?<!^h)(?<!^men)|hidp|folio|serial(no)?)$"
-STRATUM = r"\b(e|sub|pseudo|var)?strat(um|a|e|o|id)?\b|\b(sdmvstra|varstr|vestr)\b"
+STRATUM = r"\b(e|sub|pseudo|var|v)?strat(um|a|e|o)?(id)?\b|\b(sdmvstra|varstr|vestr)\b"
 CLUSTER = (
     r"(psu|upm)\b|\b(upa|cluster(id)?|conglom\w*|grappe|varunit)\b"
     r"|primary sampling|unidad primaria|enumeration area|^ea( ?(id|no|code))?$"
@@ -23,6 +23,15 @@ REPLICATE = (
 CODE = (
     r"\b(cod|code|codigo|occ|occup\w*|ocupacion|isco|ciuo|soc|industry|nace|naics|isic|ciiu|zip"
     r"|zipcode|postcode|postal|fips|county|country|district|region|municip\w*|comuna|commune)\b"
+)
+AREA = (
+    r"\b(area|zone|zona|zip|zipcode|postcode|postal|plz|tract|[lm]soa|puma|geo(id|code)?|district"
+    r"|county|municip\w*|comm?un[ae]|gemeinde|town|city|village|ward|locality|neighbou?rhood)\b"
+)
+IMPLICATE = r"\b(implic\w*|imputation|imputacion|imp(no|num|nr)?|mi [mj]|im|mult|copy)\b"
+TIME = (
+    r"\b(wave|round|sweep|period|time|t|date|s?year|yr|quarter|month|week|day|visit|occasion"
+    r"|ano|anio|onda|ola|trimestre|mes|annee|vague|jahr|welle)\b"
 )
 BIRTH = r"birth|\b(dob|born|bdate)\b|\bnac|fnac|nasc|naiss|\bgeb"
 BIRTH_DATE = (

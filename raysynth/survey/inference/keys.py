@@ -1,6 +1,6 @@
 """Identifiers of persons, households and clusters."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,15 +8,19 @@ import numpy as np
 import pyarrow.compute as pc
 
 from raysynth.survey.inference import hints
+from raysynth.survey.inference.agreement import differ, neighbours, pairs_differ, rows_are_related
+from raysynth.survey.inference.amounts import is_measurement
 from raysynth.survey.inference.profile import Profile, Verdict
-from raysynth.survey.variable import count_households
+from raysynth.survey.members import STRAYS
+from raysynth.survey.variable import constant_within, count_households
 
-ENOUGH = 20  # distinct values, under which only a name can mark an identifier
-BEYOND_AGES = 150  # a run of fewer integers may be ages or years
-HOUSEHOLD_SIZES = (1.05, 10.0)  # on average
+ENOUGH = 20  # distinct values; a column with fewer is an identifier only if it is named like one
+BEYOND_AGES = 150  # distinct values; a run of fewer integers may be ages or years
+HOUSEHOLD_SIZES = (1.05, 10.0)  # the least and the greatest mean size
 USUAL_SIZE = 6  # few countries' households average more
 LARGEST_HOUSEHOLD = 60
-LARGEST_CLUSTERS = 200  # on average
+LARGEST_CLUSTERS = 200  # rows, on average
+LONGEST_AREA_CODE = 9  # characters, unless the column is named like an area
 TIME_OF_DAY = r"^[0-2]?\d:[0-5]\d"
 
 
@@ -26,6 +30,7 @@ class Key:
 
     profile: Profile
     weights: np.ndarray
+    columns: Sequence[Profile] = ()  # all of the table's, to test what the groups have in common
 
     @property
     def mean_size(self) -> float:
@@ -38,12 +43,12 @@ class Key:
 
     @property
     def codes(self) -> bool:
-        """Whether it has no fractions, which only a measure would have."""
+        """Whether it is free of fractions, which only a measurement would have."""
         return not (self.profile.holds_numbers and (self.profile.cells.numbers % 1 > 0).any())
 
     @cached_property
     def possible(self) -> bool:
-        """Nearly always filled, and with integers or tokens such as A-0173."""
+        """Whether it could be a key: nearly always filled, with integers or tokens like A-0173."""
         profile = self.profile
         if profile.rows < 0.95 * len(self.weights) or len(profile.known.value_labels) > 5:
             return False
@@ -52,8 +57,8 @@ class Key:
         return bool(profile.cells.matches(TIME_OF_DAY).mean() < 0.5)
 
     @cached_property
-    def issued(self) -> bool:
-        """Whether the values can be no measure: tokens, or long integers of one width."""
+    def token_like(self) -> bool:
+        """Whether the values cannot be measurements: tokens, or long integers of one width."""
         cells = self.profile.cells
         if not self.integers:
             return True
@@ -63,9 +68,9 @@ class Key:
 
     @cached_property
     def serial(self) -> bool:
-        """Whether the values look given out: issued, padded with zeros, or in a run."""
+        """Whether the values look assigned: token-like, padded with zeros, or consecutive."""
         cells = self.profile.cells
-        if self.issued or self.profile.zero_padded:
+        if self.token_like or self.profile.zero_padded:
             return True
         density = self.profile.distinct / (np.ptp(cells.numbers[cells.filled]) + 1)
         ascending = density > 0.1 and (np.diff(cells.numbers[cells.codes]) >= 0).all()
@@ -82,7 +87,24 @@ class Key:
         return bool(by_chance < 0.6 and (one[codes] != weights).sum() < 0.05 * repeats)
 
     @cached_property
+    def related(self) -> bool:
+        """Whether rows with the same value have more in common than chance would give them."""
+        # The same key in another spelling would agree in every group, and prove nothing.
+        others = (
+            one
+            for one in self.columns
+            if one.distinct != self.profile.distinct or not Key(one, self.weights).renumbers(self)
+        )
+        return rows_are_related(self.profile, self.weights, others, self.adjacent)
+
+    def renumbers(self, other: "Key") -> bool:
+        """Whether it has serial values, and one for each value of the other column."""
+        same = constant_within(self.profile.cells.codes, other.profile.cells.codes.astype(np.int64))
+        return same and self.possible and self.serial
+
+    @cached_property
     def adjacent(self) -> bool:
+        """Whether rows with the same value follow each other."""
         codes = self.profile.cells.codes
         breaks = np.count_nonzero(codes[1:] != codes[:-1]) + 1 - len(self.profile.cells.texts)
         return bool(breaks < 0.1 * (len(codes) - len(self.profile.cells.texts)))
@@ -92,6 +114,20 @@ class Key:
         return self.profile.hints(hints.HOUSEHOLD)
 
     @property
+    def named_area(self) -> bool:
+        return self.profile.hints(hints.AREA) and not self.named_household
+
+    @property
+    def small_areas(self) -> bool:
+        """Whether groups of a household's size are better explained as small areas."""
+        if self.shares_weights or self.named_household:
+            return False
+        if self.named_area:
+            return True
+        short = pc.max(pc.utf8_length(self.profile.cells.texts)).as_py() <= LONGEST_AREA_CODE
+        return short and not (self.adjacent or self.related)
+
+    @property
     def household_sized(self) -> bool:
         """Whether its groups could be households."""
         least, most = HOUSEHOLD_SIZES
@@ -99,6 +135,9 @@ class Key:
             return False
         cells = self.profile.cells
         return bool(cells.counts[cells.filled].max() <= LARGEST_HOUSEHOLD and self.possible)
+
+    def take(self, rows: np.ndarray) -> "Key":
+        return Key(replace(self.profile, cells=self.profile.cells.take(rows)), self.weights[rows])
 
     def household_signs(self) -> list[str]:
         many = not self.integers or self.profile.distinct >= BEYOND_AGES
@@ -111,36 +150,52 @@ class Key:
         return [sign for sign, shown in signs.items() if shown]
 
 
-def find_household(keys: Iterable[Key]) -> tuple[dict[str, Verdict], list[str]]:
-    """The key, where it is unmistakable, and columns that are only worth suggesting."""
-    signs = {key.profile.name: (key, key.household_signs()) for key in keys if key.household_sized}
-    sure = [
+def find_household(keys: Sequence[Key]) -> tuple[dict[str, Verdict], list[str]]:
+    """Verdicts for the household key and its look-alikes; and, if there is no key, suggestions."""
+    sized = (key for key in keys if key.household_sized)
+    signs = {key.profile.name: (key, shown) for key in sized if (shown := key.household_signs())}
+    signs = {name: one for name, one in signs.items() if not one[0].small_areas}
+    # A household's income also has adjacent rows of one weight, so those two signs are not enough.
+    likely = [
         key
         for key, shown in signs.values()
-        # A household's income is also shared by adjacent rows of one weight.
         if len(shown) >= 2 and ("serial values" in shown or key.named_household)
     ]
-    if not sure:
-        # Were one of these the key after all, large households would give their real one away.
-        doubtful: dict[str, Verdict] = {
-            name: ("identifier", "tokens that few rows share")
-            for name, (key, _) in signs.items()
-            if key.issued and key.profile.distinct >= BEYOND_AGES and key.mean_size <= USUAL_SIZE
-        }
-        return doubtful, [name for name, (_, shown) in signs.items() if shown]
-    # Of a dwelling's key and a household's, the coarser keeps both together.
-    chosen = max(sure, key=lambda key: (key.named_household, key.mean_size)).profile.name
+    # Any of these may be a real key, whose values must not be released.
     verdicts: dict[str, Verdict] = {
-        key.profile.name: ("identifier", "repeats like a household key")
-        for key in sure
-        if key.serial
+        name: ("identifier", "tokens that few rows share")
+        for name, (key, _) in signs.items()
+        if key.token_like and key.profile.distinct >= BEYOND_AGES and key.mean_size <= USUAL_SIZE
     }
-    verdicts[chosen] = "household", f"small groups; {', '.join(signs[chosen][1])}"
+    for key in likely:
+        verdicts[key.profile.name] = "identifier", "repeats like a household key"
+    if not (related := [key for key in likely if key.related]):
+        return verdicts, list(signs)
+    # Of a dwelling's key and a household's, the coarser keeps both together.
+    chosen = max(related, key=lambda key: (key.named_household, key.mean_size)).profile.name
+    verdicts[chosen] = "household", f"small groups of related rows; {', '.join(signs[chosen][1])}"
+    for key in keys:
+        if key.profile.name not in verdicts and _numbers_households(key, signs[chosen][0]):
+            verdicts[key.profile.name] = "household", f"numbers the households within {chosen}"
     return verdicts, []
 
 
+def _numbers_households(key: Key, dwelling: Key) -> bool:
+    """Whether it divides a few dwellings into households, whose members have more in common."""
+    if not (key.named_household and key.profile.distinct < BEYOND_AGES and key.possible):
+        return False
+    homes, numbers = dwelling.profile.cells.codes, key.profile.cells.codes
+    pairs = neighbours(np.lexsort((numbers, homes)))
+    pairs = pairs[~differ(homes, pairs)]
+    apart = differ(numbers, pairs)
+    divided = np.isin(homes[pairs[:, 0]], homes[pairs[apart, 0]])
+    others = (one for one in key.columns if one is not key.profile)
+    few = apart.mean() < 0.3  # a person number would divide every pair
+    return bool(few and pairs_differ(pairs[divided & ~apart], pairs[apart], key.weights, others))
+
+
 def is_person_number(profile: Profile, households: np.ndarray) -> bool:
-    """Members never share one, and most run from 1 to the household's size, as roles do not."""
+    """Whether members' values differ and mostly run from 1 to the household's size."""
     cells, sizes = profile.cells, np.bincount(households)
     if profile.distinct > 2 * LARGEST_HOUSEHOLD or profile.known.value_labels or cells.words.any():
         return False
@@ -152,27 +207,35 @@ def is_person_number(profile: Profile, households: np.ndarray) -> bool:
     return bool(distinct >= 0.97 * larger.sum())
 
 
-def judge_key(key: Key) -> Verdict | None:
-    """For a column that is not the household key."""
+def judge_key(key: Key, households: np.ndarray | None) -> Verdict | None:
+    """Whether a column other than the household key is an identifier, a cluster or a stratum."""
     profile = key.profile
     named = profile.hints(hints.IDENTIFIER, in_label=False) and not profile.hints(hints.CODE)
     named = named or key.named_household
     enough = profile.distinct >= ENOUGH
     if key.mean_size < HOUSEHOLD_SIZES[0] and key.possible and (named or (enough and key.serial)):
         return "identifier", "a value for each row, " + ("and its name" if named else "in series")
-    if _named_cluster(key):
-        return "cluster", "its name"
-    if profile.hints(hints.STRATUM) and key.codes:
-        return "stratum", "its name"
+    if _named_cluster(key) and _groups_rows(key):
+        return "cluster", "its name, and values that group rows"
+    if _is_stratum(key, households):
+        return "stratum", "its name, and values that group households"
     if enough and _identifies_some(key, named):
         return "drop", "identifiers that only some rows have"
     if profile.distinct < BEYOND_AGES or key.mean_size > LARGEST_CLUSTERS or not key.possible:
         return None
-    if key.mean_size <= HOUSEHOLD_SIZES[1] and named:
+    if key.mean_size <= HOUSEHOLD_SIZES[1] and named and not key.named_area and _groups_rows(key):
         return "identifier", "its name, and few rows for each value"
     if key.mean_size > HOUSEHOLD_SIZES[1] and key.shares_weights and key.serial:
         return "cluster", "many groups, with serial values and one weight for each"
     return None
+
+
+def _groups_rows(key: Key) -> bool:
+    """False only where the data contradict the name, as for cluster_headache_days.
+
+    To release a real cluster costs more than to withhold an answer, so doubt gives True.
+    """
+    return not is_measurement(key.profile) or key.adjacent or key.shares_weights
 
 
 def _named_cluster(key: Key) -> bool:
@@ -184,6 +247,18 @@ def _named_cluster(key: Key) -> bool:
     return profile.hints(hints.CLUSTER, in_label=key.possible) and key.codes
 
 
+def _is_stratum(key: Key, households: np.ndarray | None) -> bool:
+    """A stratum holds whole households, unlike a person's social stratum."""
+    if not (key.profile.hints(hints.STRATUM) and key.codes and _groups_rows(key)):
+        return False
+    if households is None:
+        return True
+    codes = key.profile.cells.codes
+    of_household = np.empty(households.max() + 1, codes.dtype)
+    of_household[households] = codes
+    return bool(np.mean(of_household[households] != codes) <= STRAYS)
+
+
 def _identifies_some(key: Key, named: bool) -> bool:
     """Numbers such as a spouse's identifier or a telephone's, which would pass for amounts."""
     profile, cells = key.profile, key.profile.cells
@@ -192,5 +267,5 @@ def _identifies_some(key: Key, named: bool) -> bool:
     rows = np.flatnonzero(profile.answers[cells.codes])
     if key.possible and len(rows) >= 0.95 * len(key.weights):
         return False
-    some = Key(replace(profile, cells=cells.take(rows)), key.weights[rows])
-    return some.integers and (named or some.issued)
+    some = key.take(rows)
+    return some.integers and (named or some.token_like)

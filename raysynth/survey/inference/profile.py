@@ -1,4 +1,4 @@
-"""One column, with what several tests need to know of it."""
+"""One column, with the statistics that several parts of inference use."""
 
 import re
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from raysynth.survey.inference.hints import wording
 from raysynth.survey.schema import Column, Kind
 from raysynth.survey.variable import count_households
 
-Verdict = tuple[Kind, str]  # and its reason
-MAX_WORDS = 10  # codes such as "N" and "refused" in a column of numbers
+Verdict = tuple[Kind, str]  # a column's kind, and the reason for it
+MAX_WORDS = 10  # distinct words, such as "N" and "refused", that a column of numbers may hold
 NO_ANSWER = r"(?i)^(-\d+|0|9+[6-9]|[-.?]+|\.[a-z]|n[./]?a\.?|nan|null|none|no|not applicable)$"
 
 
@@ -20,9 +20,10 @@ NO_ANSWER = r"(?i)^(-\d+|0|9+[6-9]|[-.?]+|\.[a-z]|n[./]?a\.?|nan|null|none|no|no
 class Profile:
     name: str
     cells: Cells
-    known: Column  # what the file and the user say of it; the kind is not settled
+    known: Column  # what the file and the user say of it; its kind is still a placeholder
 
     def hints(self, pattern: str, in_label: bool = True) -> bool:
+        """Whether its name, or its label, matches a pattern of the module `hints`."""
         texts = (self.name, self.known.label) if in_label else (self.name,)
         return any(re.search(pattern, wording(text)) for text in texts)
 
@@ -32,17 +33,17 @@ class Profile:
 
     @cached_property
     def rows(self) -> int:
-        """That are not blank."""
+        """The number of rows that are not blank."""
         return int(self.cells.counts[self.cells.filled].sum())
 
     @cached_property
     def answers(self) -> np.ndarray:
-        """Which texts are neither blank nor what files put in a blank's place, as -9 and NA."""
+        """Which texts are neither blank nor a usual code for no answer, such as -9 or NA."""
         return self.cells.filled & ~self.cells.matches(NO_ANSWER)
 
     @property
     def variety(self) -> float:
-        """Distinct answers for each row that has one."""
+        """Distinct answers per row that has an answer: 1 if no answer repeats."""
         return float(self.answers.sum() / max(1, self.cells.counts[self.answers].sum()))
 
     @cached_property
@@ -59,8 +60,18 @@ class Profile:
         """Whether many of its texts are phrases."""
         return bool(self.cells.matches(r"[^\d\s]\S*\s+\S").sum() > self.distinct / 4)
 
+    def classes(self, most: int) -> np.ndarray:
+        """A class for each text. Many numbers are cut at quantiles, into `most` classes."""
+        cells = self.cells
+        if self.distinct <= most or not self.holds_numbers:
+            return np.arange(len(cells.texts))
+        order = np.argsort(cells.numbers)
+        classes = np.empty(len(order), dtype=np.int64)
+        classes[order] = (np.cumsum(cells.counts[order]) - 1) * most // len(cells.codes)
+        return classes
+
     def holders(self, households: np.ndarray | None) -> np.ndarray:
-        """Of each text: households, or rows where there is no household key."""
+        """How many households hold each text; how many rows, if there is no household key."""
         if households is None:
             return self.cells.counts
         return count_households(self.cells.codes, households, len(self.cells.texts))

@@ -12,11 +12,11 @@ NEIGHBOURS = 5
 
 
 def find_special(profile: Profile) -> np.ndarray:
-    """Which of the column's texts are numbers that stand for something else."""
+    """Which of the column's texts are special codes, such as -9 for no answer."""
     numbers = profile.cells.numbers
     stated = stated_missing(profile)
     free = np.isfinite(numbers) & ~stated
-    return stated | _negative(profile, free) | _apart(profile, free)
+    return stated | _negative(profile, free) | _outlying(profile, free)
 
 
 def stated_missing(profile: Profile) -> np.ndarray:
@@ -26,7 +26,7 @@ def stated_missing(profile: Profile) -> np.ndarray:
 
 
 def _negative(profile: Profile, free: np.ndarray) -> np.ndarray:
-    """All negative numbers, where each looks like a code and they don't just continue a scale."""
+    """All negative numbers, where each looks like a code and they are not part of a scale."""
     numbers = profile.cells.numbers
     negative, positive = free & (numbers < 0), numbers[free & (numbers > 0)]
     if (
@@ -39,17 +39,19 @@ def _negative(profile: Profile, free: np.ndarray) -> np.ndarray:
     return negative & ~scale
 
 
-def _apart(profile: Profile, free: np.ndarray) -> np.ndarray:
-    """Numbers of a code's shape that lie far beyond the rest, or tower over their neighbours."""
+def _outlying(profile: Profile, free: np.ndarray) -> np.ndarray:
+    """Numbers such as 99 that lie far beyond the rest, or are far more frequent than neighbours."""
     numbers, counts = profile.cells.numbers, profile.cells.counts
     shaped = free & profile.cells.matches(f"{HIGH_CODE}|{LOW_CODE}") & (np.abs(numbers) > 10)
     rest = np.flatnonzero(free & ~shaped & (numbers != 0))
-    apart = np.zeros_like(free)
+    outlying = np.zeros_like(free)
     for place in np.flatnonzero(shaped) if len(rest) else ():
         number = numbers[place]
         farthest = (np.sign(number) * numbers[rest]).max()
         nearest = rest[np.argsort(np.abs(numbers[rest] - number))[:NEIGHBOURS]]
-        towers = counts[place] >= max(5, 3 * np.median(counts[nearest]))
+        spike = counts[place] >= max(5, 3 * np.median(counts[nearest]))
         beyond = abs(number) > farthest
-        apart[place] = abs(number) >= 1.5 * farthest or (towers and (beyond or abs(number) > 9_000))
-    return apart
+        outlying[place] = abs(number) >= 1.5 * farthest or (
+            spike and (beyond or abs(number) > 9_000)
+        )
+    return outlying

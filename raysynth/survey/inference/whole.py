@@ -1,4 +1,4 @@
-"""A whole table's schema. Weights and the household key come first, as other tests lean on them."""
+"""A whole table's schema. Weights and the household key come first, as later tests use them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,15 +12,18 @@ from raysynth.survey.design import group_rows
 from raysynth.survey.household_file import SECOND
 from raysynth.survey.inference.areas import find_areas
 from raysynth.survey.inference.details import describe
+from raysynth.survey.inference.implicates import refuse_implicates
 from raysynth.survey.inference.keys import Key, find_household, is_person_number
 from raysynth.survey.inference.kinds import judge, plain_verdict
 from raysynth.survey.inference.profile import Profile, Verdict
+from raysynth.survey.inference.proxies import find_proxies
 from raysynth.survey.inference.weights import find_weights
 from raysynth.survey.schema import CODED, Column, Schema
 from raysynth.survey.table import CellTable
 from raysynth.survey.variable import constant_within
 
-PLACE_KINDS = (*CODED, "numeric", "drop")  # which the parts of an address may have been given
+DECLARED = "as declared"
+PLACE_KINDS = (*CODED, "numeric", "drop")  # the kinds that the parts of an address may have
 
 
 def infer_schema(
@@ -35,9 +38,10 @@ def infer_schema(
         name: Profile(name, cells, _known(table.described.get(name, {}), stated[name]))
         for name, cells in table.columns.items()
     }
-    verdicts: dict[str, Verdict] = {
-        name: (kind, "as declared") for name, kind in declared.kinds.items()
-    }
+    others = [one for name, one in profiles.items() if name != declared.weight]
+    refuse_implicates(others, weights)
+    keys = {one.name: Key(one, weights, others) for one in others}
+    verdicts: dict[str, Verdict] = {name: (kind, DECLARED) for name, kind in declared.kinds.items()}
 
     if declared.weight and (second := declared.weight + SECOND) in profiles:
         verdicts.setdefault(second, ("further_weight", "the household file's weight"))
@@ -51,14 +55,14 @@ def infer_schema(
             verdicts[name] = verdict
     suggested: list[str] = []
     if "household" not in declared.kinds.values():
-        keys, suggested = find_household(Key(one, weights) for one in open_columns())
-        verdicts |= keys
+        found_keys, suggested = find_household([keys[one.name] for one in open_columns()])
+        verdicts |= found_keys
     key_columns = [table.columns[n] for n, (kind, _) in verdicts.items() if kind == "household"]
     households = group_rows(key_columns) if key_columns else None
     if households is not None:
         numbered = (one.name for one in open_columns() if is_person_number(one, households))
         verdicts |= dict.fromkeys(numbered, ("person_number", "counts each household's members"))
-    judged = {one.name: judge(one, weights, households) for one in open_columns()}
+    judged = {one.name: judge(keys[one.name], households) for one in open_columns()}
     verdicts |= judged
     if all(kind != "cluster" for kind, _ in verdicts.values()):
         plain = [one for name, one in profiles.items() if verdicts[name][0] in PLACE_KINDS]
@@ -67,6 +71,12 @@ def infer_schema(
             verdicts[name] = "cluster", "numbers small areas, with one weight for each"
             known = profiles[name].known.model_copy(update={"within": tuple(coarse)})
             profiles[name] = replace(profiles[name], known=known)
+    kinds = {
+        n: one.known.model_copy(update={"kind": verdicts[n][0]}) for n, one in profiles.items()
+    }
+    schema = Schema(columns=kinds)
+    verdicts |= find_proxies([keys[name] for name in judged], table, schema, households)
+    suggested = [name for name in suggested if verdicts[name][0] not in ("cluster", "drop")]
 
     dated = (table.columns[name] for name, (kind, _) in verdicts.items() if kind == "date")
     order = declared.reading.date_order or proven_order(dated)
