@@ -18,7 +18,7 @@ from raysynth.generators.training import Epoch, State, train
 from raysynth.release.blocks import Spread, over_threads
 from raysynth.release.copies import Copies
 from raysynth.release.model import Model
-from raysynth.release.output import Files, split
+from raysynth.release.output import Files, listed_schema, split
 from raysynth.release.sample import MAX_CELLS, Sample
 from raysynth.release.slopes import find_tilts
 from raysynth.release.storage import read_model, write_model
@@ -151,7 +151,8 @@ class Synthesizer:
             self.model, Path(path).expanduser(), households, options.get("totals") is not None
         )
         files.check(overwrite, [options.get(name) for name in INPUTS])
-        return files.write(self.parts(rows, seed, **options), lambda: self.misses, overwrite)
+        parts = self.parts(rows, seed, **options, check_rows=files.check_rows)
+        return files.write(parts, lambda: self.misses, overwrite)
 
     def parts(
         self,
@@ -168,6 +169,7 @@ class Synthesizer:
         zones: Table | None = None,
         spread: Spread = over_threads,
         most_cells: int = MAX_CELLS,
+        check_rows: Callable[[int], None] | None = None,
     ) -> Iterator[pd.DataFrame]:
         """`sample`, as tables of whole households that are drawn as they are asked for."""
         chosen = {"rows": rows, "oversample": oversample or None, "totals": totals, "given": given}
@@ -185,10 +187,13 @@ class Synthesizer:
             if not isinstance(exclude, Survey):
                 if self.model.schema.has_household_file and household_file is None:
                     raise InputError("the rows to exclude need their --household-file")
-                exclude = Survey(exclude, schema=self.model.schema, household_file=household_file)
+                schema = listed_schema(self.model)
+                exclude = Survey(exclude, schema=schema, household_file=household_file)
             unseen = None if holdout is None else exclude.read_like(holdout)
             copies = Copies(exclude, unseen, self.model.variables)
-        sample = self._sample = Sample(self.model, _checked_seed(seed), copies, spread, most_cells)
+        sample = self._sample = Sample(
+            self.model, _checked_seed(seed), copies, spread, most_cells, check_rows
+        )
         if given is not None:
             return sample.around(given, [fill] if isinstance(fill, str) else fill)
         return sample.of_size(rows, oversample) if totals is None else sample.meeting(totals, zones)

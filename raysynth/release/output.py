@@ -5,19 +5,23 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pandas as pd
 
 from raysynth.atomic import check_free, staged
 from raysynth.errors import InputError
 from raysynth.release.model import Model
 from raysynth.rules.households.plan import Stage
-from raysynth.survey.files import check_output, sibling, write_table
+from raysynth.survey.dtypes import family
+from raysynth.survey.files import check_contents, check_output, check_size, sibling, write_table
 from raysynth.survey.household_file import SUFFIX
 from raysynth.survey.schema import WITHHELD, Column, Schema
+from raysynth.survey.survey import Survey
 
 ZONE = "zone"
 MISSES = "misses"
@@ -25,6 +29,11 @@ MISSES = "misses"
 
 def _released(schema: Schema) -> dict[str, Column]:
     return {name: one for name, one in schema.columns.items() if one.kind not in WITHHELD}
+
+
+def listed_schema(model: Model) -> Schema:
+    """The model's schema, with all the labels that it can draw."""
+    return model.schema.listing({one.name: one.labels for one in model.logic.encoders})
 
 
 def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -52,6 +61,22 @@ def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame
     return households, frame[of_persons]
 
 
+def check_release(survey: Survey, path: Path, rows: int, least: int) -> None:
+    """Before a model is fitted, refuse what its file could not hold.
+
+    Only the labels and magnitudes that `least` households reach can be drawn.
+    """
+    check_size(path, rows, len(_released(survey.schema)))
+    labels, largest = {}, {}
+    for name, variable in survey.variables.items():
+        labels[name] = variable.common_labels(survey.households, least)
+        if variable.numbers is not None:
+            sizes = np.zeros(survey.households.max() + 1)
+            np.fmax.at(sizes, survey.households, np.abs(variable.numbers))
+            largest[name] = np.sort(sizes)[-least:][0]
+    check_contents(path, survey.schema.listing(labels), largest)
+
+
 @dataclass(frozen=True)
 class Files:
     model: Model
@@ -76,13 +101,29 @@ class Files:
     def paths(self) -> list[Path]:
         return [path for path in (self.persons, self.households, self.misses) if path]
 
+    @cached_property
+    def schema(self) -> Schema:
+        schema = listed_schema(self.model)
+        columns = {ZONE: Column(kind="categorical"), **_released(schema)}
+        for name in columns.keys() & {e.name for e in self.model.logic.encoders if e.decimals > 0}:
+            if family(columns[name].dtype) in "iu":  # as with a min_households under 5
+                columns[name] = columns[name].model_copy(update={"dtype": "float64"})
+        return schema.model_copy(update={"columns": columns})
+
+    def check_rows(self, rows: int) -> None:
+        """Refuse a number of persons that their file cannot hold."""
+        check_size(self.persons, rows, len(_released(self.model.schema)))
+
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
+        encoders = self.model.logic.encoders
+        largest = {one.name: np.abs(one.ranges).max(initial=0) for one in encoders}
         taken = [
             Path(one).expanduser().resolve() for one in inputs if isinstance(one, str | PathLike)
         ]
         for path in self.paths:
             check_free(path, overwrite)
             check_output(path)
+            check_contents(path, self.schema, largest)
             if path.resolve() in taken:
                 raise InputError(f"{path} is also an input or another output; choose another path")
             taken.append(path.resolve())
@@ -94,8 +135,7 @@ class Files:
         overwrite: bool,
     ) -> list[Path]:
         """No file appears before all are whole. `misses` is asked after the last part."""
-        columns = {ZONE: Column(kind="categorical"), **_released(self.model.schema)}
-        schema = self.model.schema.model_copy(update={"columns": columns})
+        schema = self.schema
         with ExitStack() as stack:
             drafts = {path: stack.enter_context(staged(path, overwrite)) for path in self.paths}
             if self.households is None:

@@ -1,6 +1,6 @@
 """One sample of a model: its parts as they are drawn, and what there is to say of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,6 +37,7 @@ class Sample:
     copies: Copies | None
     spread: Spread
     most_cells: int = MAX_CELLS
+    check_rows: Callable[[int], None] | None = None  # refuses more than the output can hold
     notes: list[str] = field(default_factory=list)
     misses: pd.DataFrame | None = None  # the known totals that were not met
 
@@ -84,6 +85,8 @@ class Sample:
         labels = {encoder.name: encoder.labels for encoder in model.logic.encoders}
         answers, carried = read_given(table, schema, labels)
         given = Given.of(answers, fill)
+        if self.check_rows:
+            self.check_rows(len(given))
         weights = np.full(len(given), model.population / len(given))
         for name in schema.names("weight"):
             if (own := carried.get(schema.columns[name].header(name))) is not None:
@@ -98,6 +101,8 @@ class Sample:
         most = self.most_cells // len(self.model.variables)
         if not isinstance(rows, int | np.integer) or not 1 <= rows <= most:
             raise InputError(f"rows must be a whole number from 1 to {most:,} for this model")
+        if self.check_rows:
+            self.check_rows(rows)
         return int(rows)
 
     def _frame(self, frames: Frames, batch: Batch, weights: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A job's survey, split for its search, its final fit and its test."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from raysynth.errors import InputError
 from raysynth.evaluation import check_holdout
 from raysynth.generators import generator_class
 from raysynth.metrics.reference import Reference
+from raysynth.release.output import check_release
 from raysynth.study.job import Job
 from raysynth.survey.survey import Survey
 
@@ -51,4 +53,6 @@ class Parts:
         for path in filter(None, (job.release.totals, job.release.zones)):
             if not path.is_file():
                 raise InputError(f"there is no file {path}")
+        rows = job.release.rows or len(self.whole)
+        check_release(self.fitted, Path(f"release{job.ending}"), rows, settings.min_households)
         job.model_settings().check_size(self.search.train if self.search else self.fitted)

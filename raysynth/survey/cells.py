@@ -1,15 +1,17 @@
-"""A column as its distinct texts and each row's place among them.
+"""A column as its distinct texts, and for each row the index of its text.
 
 Every format is read into this form, so that parsing and inference see each value once, and a
-value is the same whichever format it came in.
+value is the same whichever format it came in. Dates are spelled 2024-01-31, and times of day and
+durations 37:30:00.
 """
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Number
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,19 +19,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-EXACT_INTEGERS = 2.0**53
+PADDED_NUMBER = r"^\+|^-?0\d|\.(\d*0)?$"  # such as 01 or 1.50, which a number would spell otherwise
+CLOCK = r"^(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)$"
+CLOCK_DTYPES = ("object[time]", "object[duration]")  # their numbers are seconds
+EXACT_INTEGERS = 2.0**53  # a float holds every integer up to here
 UNTYPED = ""  # the dtype of cells from a file without types
 PADDING = " \t\r\n\0\u00a0\u202f\u3000"
+# What a column of Python objects holds, by the answer of pandas' `infer_dtype`.
 OBJECT_CONTENTS = {
     "boolean": "boolean",
     "integer": "number",
     "floating": "number",
     "decimal": "number",
-    "mixed-integer": "number",
     "mixed-integer-float": "number",
-    "date": "date",
-    "datetime": "datetime",
-    "time": "time",
+}
+TIME_OBJECTS = {
+    "datetime": datetime.datetime,
+    "date": datetime.date,
+    "duration": datetime.timedelta,
+    "time": datetime.time,
 }
 
 
@@ -53,10 +61,10 @@ class Cells:
     @classmethod
     def from_series(cls, series: pd.Series) -> "Cells":
         codes, values = pd.factorize(series)
-        texts = spell(pd.Series(values))
-        if (codes < 0).any():  # the last text, which is where -1 points
+        texts = spell(pd.Series(values, dtype=values.dtype))
+        if (codes < 0).any():  # a blank has the code -1, which picks the last text
             texts = pa.concat_arrays([texts, pa.array([""])])
-        return cls.from_texts(codes, texts, _dtype_name(series))
+        return cls.from_texts(codes, texts, _dtype_name(series.dtype, values))
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -64,8 +72,8 @@ class Cells:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        """Of each text; NaN where it is no number."""
-        return parse_numbers(self.texts)
+        """Each text as a number; NaN where it is none."""
+        return (parse_seconds if self.dtype in CLOCK_DTYPES else parse_numbers)(self.texts)
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -104,6 +112,18 @@ def parse_numbers(texts: pa.Array) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def parse_seconds(texts: pa.Array) -> np.ndarray:
+    """Like `parse_numbers`, but 01:30:00 is 5400."""
+    parts = pc.extract_regex(texts, CLOCK)
+    hours, minutes, seconds = (
+        pc.struct_field(parts, name).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        for name in ("hours", "minutes", "seconds")
+    )
+    sizes = np.round(3600 * hours + 60 * minutes + seconds, 6)
+    signed = np.where(matches(texts, "^-"), -sizes, sizes)
+    return np.where(np.isnan(signed), parse_numbers(texts), signed)
+
+
 def parse_codes(codes: Iterable[str]) -> np.ndarray:
     return parse_numbers(pa.array(list(codes), pa.string()))
 
@@ -115,6 +135,16 @@ def spell_numbers(numbers: np.ndarray) -> pa.Array:
     if whole.all():
         return integers
     return pc.if_else(whole, integers, pa.array(numbers).cast(pa.string()))
+
+
+def spell_seconds(seconds: np.ndarray) -> pa.Array:
+    return pa.array(map(_clock, seconds.tolist()), pa.string())
+
+
+def _clock(seconds: float) -> str:
+    whole, microseconds = divmod(round(abs(seconds) * 10**6), 10**6)
+    text = f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}.{microseconds:06}"
+    return "-" * (seconds < 0) + text.removesuffix(".000000")
 
 
 def spell(values: pd.Series) -> pa.Array:
@@ -144,15 +174,30 @@ def spell_value(value: object) -> str:
         return f"{value.normalize():f}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ", "seconds")[:19].removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        return _clock(value.total_seconds())
     return str(value)
 
 
-def _dtype_name(series: pd.Series) -> str:
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return f"category[{series.dtype.categories.dtype}]"
-    if series.dtype != object:
-        return str(series.dtype)
-    inferred = pd.api.types.infer_dtype(series)
-    if inferred == "mixed" and any(isinstance(value, Number) for value in series.dropna()):
-        inferred = "floating"
-    return f"object[{OBJECT_CONTENTS[inferred]}]" if inferred in OBJECT_CONTENTS else "object"
+def _dtype_name(dtype: Any, distinct: Collection[object]) -> str:
+    """The name under which `dtypes` gives the column back."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return f"category[{dtype.categories.dtype}]"
+    if not pd.api.types.is_object_dtype(dtype):
+        return str(dtype)
+    inferred = pd.api.types.infer_dtype(distinct)
+    if inferred in OBJECT_CONTENTS:
+        return f"object[{OBJECT_CONTENTS[inferred]}]"
+    if inferred == "string":
+        return "object"
+    # Dates and times may have a few codes among them, such as -9.
+    times = [
+        name
+        for value in distinct
+        if (name := next((n for n, kind in TIME_OBJECTS.items() if isinstance(value, kind)), None))
+    ]
+    if 2 * len(times) > len(distinct):
+        dated = 2 * (times.count("datetime") + times.count("date")) > len(times)
+        wide, narrow = ("datetime", "date") if dated else ("duration", "time")
+        return f"object[{wide if wide in times else narrow}]"
+    return "object[number]" if any(isinstance(value, Number) for value in distinct) else "object"

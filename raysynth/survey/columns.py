@@ -1,6 +1,7 @@
 """A table's columns to variables."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,98 @@ import pyarrow.compute as pc
 
 from raysynth.errors import InputError
 from raysynth.survey import dates, dtypes
-from raysynth.survey.cells import Cells, parse_codes, parse_numbers, spell_numbers
+from raysynth.survey.cells import CLOCK, UNTYPED, Cells, parse_codes, parse_numbers, spell_numbers
+from raysynth.survey.declarations import Declarations, Declared
 from raysynth.survey.files import Table, read_table
+from raysynth.survey.formats.time_formats import TimeFormat
 from raysynth.survey.household_file import beside, join
 from raysynth.survey.limits import check_codes
-from raysynth.survey.matching import spelled_like
-from raysynth.survey.schema import CODED, MODELLED, WITHHELD, Column, Reading, Schema
-from raysynth.survey.separators import plain_numbers
+from raysynth.survey.matching import spelled_like, untagged
+from raysynth.survey.schema import (
+    CODED,
+    MISSING_MARK,
+    MISSING_TAG,
+    MODELLED,
+    WITHHELD,
+    Column,
+    Hints,
+    Schema,
+)
+from raysynth.survey.separators import FEW, plain_numbers
 from raysynth.survey.table import CellTable
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 Labels = Mapping[str, Collection[str]]
 RATIO_DIGITS = 4  # of a further weight; finer ratios would be as unique as the weights are
+
+
+def tidied(table: CellTable, declared: Declarations, schema: object = None) -> CellTable:
+    """A survey's own file, ready for inference. `schema` is what `declared` was loaded from."""
+    if isinstance(schema, Schema):
+        table = _with_bare_numbers(table, _held_as_numbers(schema))
+    table = _with_bare_numbers(table, declared.names("numeric"), dates_only=True)
+    table = plain_numbers(table, declared.kinds, declared.reading)
+    columns = {}
+    with_na = (cells for cells in table.columns.values() if cells.matches("^NA$").any())
+    from_r = any(not np.isnan(cells.numbers).all() for cells in with_na)
+    for name, cells in table.columns.items():
+        stated = declared.columns.get(name, Declared())
+        described = table.described.get(name, {})
+        kept = [*(stated.special or ()), *described.get("value_labels", ())]
+        if not from_r and cells.texts.filter(cells.filled)[:2].to_pylist() == ["NA"]:
+            kept.append("NA")  # a survey of Namibia alone
+        cells = _without_marks(cells, stated.kind in ("numeric", "date"), kept)
+        if stated.kind == "numeric" and cells.dtype == UNTYPED and cells.matches(CLOCK).any():
+            cells = replace(cells, dtype="object[duration]")
+        columns[name] = cells
+    return replace(table, columns=columns)
+
+
+def _without_marks(cells: Cells, amounts: bool, kept: list[str]) -> Cells:
+    """NA, "." and the like become blanks among numbers and dates, unless they are to be `kept`.
+
+    Among words, as in a column of countries, they are answers. So they are among a few codes in a
+    column whose type says text, unless the user names it as `amounts` or dates.
+    """
+    marks = cells.matches(MISSING_MARK)
+    if not marks.any() or cells.dtype.startswith("category"):
+        return cells
+    values = ~np.isnan(cells.numbers) | cells.matches(f"{dates.ANY_DATE}|^-?\\d+:\\d\\d")
+    words = cells.filled & ~values & ~marks & ~cells.matches(f"^{MISSING_TAG.pattern}$")
+    typed_text = dtypes.holds_text(cells.dtype) and cells.dtype not in (UNTYPED, "object[number]")
+    only_marks = not (values.any() or words.any() or typed_text)
+    if not (amounts or only_marks) and values.sum() <= max(words.sum(), FEW * typed_text):
+        return cells
+    blank = pc.and_not(marks, pc.is_in(cells.texts, pa.array(kept, pa.string())))
+    return cells.respelled(pc.if_else(blank, MISSING, cells.texts))
+
+
+def _held_as_numbers(schema: Schema) -> list[str]:
+    return [
+        name
+        for name, column in schema.columns.items()
+        if column.kind != "date" and dtypes.family(column.dtype) in "iuf"
+    ]
+
+
+def _with_bare_numbers(
+    table: CellTable, names: Collection[str], dates_only: bool = False
+) -> CellTable:
+    """These columns' dates and times as the numbers that SPSS, Stata or SAS stores for them.
+
+    Models and schema files of release 0.2.0 know a column such as Stata's %tm by those numbers.
+    """
+    columns = dict(table.columns)
+    for name in columns.keys() & set(names):
+        cells, described = columns[name], table.described.get(name, {})
+        shown = TimeFormat.of(described.get("source"), described.get("display_format", ""))
+        clock = dtypes.holds_times(cells.dtype) and not dates_only
+        if shown and (clock or dtypes.holds_dates(cells.dtype)):
+            values = cells.numbers if clock else dates.read_dates(name, cells, None).days
+            numbers = shown.numbers(values, clock)
+            texts = pc.if_else(np.isnan(numbers), cells.texts, spell_numbers(numbers))
+            columns[name] = Cells.from_texts(cells.codes, texts, "float64")
+    return replace(table, columns=columns)
 
 
 def read_given(
@@ -60,32 +141,21 @@ def read_under(
 
 def _read_under(source: Table, schema: Schema, labels: Labels) -> CellTable:
     kinds = {name: schema.columns[name].kind for name in schema.columns}
-
-    def read(reading: Reading) -> CellTable:
-        table = read_table(source, reading, kinds).named_like(kinds)
-        return plain_numbers(
-            table, {n: kinds.get(n, "drop") for n in table.columns}, reading.decimal
-        )
-
-    # The survey's own settings describe a holdout, but not a file that another tool wrote.
-    unaided = Reading(encoding=schema.reading.encoding)
-    try:
-        table = read(unaided)
-    except InputError:
-        if schema.reading == unaided:
-            raise
-        table = read(schema.reading)
+    hints = Hints(**schema.reading.model_dump())
+    table = read_table(source, hints, kinds).named_like(kinds)
+    table = _with_bare_numbers(table, _held_as_numbers(schema))
+    table = plain_numbers(table, {name: kinds.get(name, "drop") for name in table.columns}, hints)
     for name in table.columns.keys() & schema.names(*MODELLED):
-        table.columns[name] = spelled_like(
-            table.columns[name], schema.columns[name], labels.get(name)
-        )
+        value_labels = table.described.get(name, {}).get("value_labels", {})
+        cells = untagged(table.columns[name], value_labels, labels.get(name, ()))
+        table.columns[name] = spelled_like(cells, schema.columns[name], labels.get(name))
     return table
 
 
 def to_variable(
     name: str, cells: Cells, schema: Schema, weights: np.ndarray | None = None
 ) -> Variable:
-    """A further weight needs the rows' main `weights`."""
+    """A further weight becomes its ratio to the rows' main `weights`."""
     column, texts = schema.columns[name], cells.texts
     if column.kind in CODED:
         check_codes(len(texts), name)
@@ -104,7 +174,8 @@ def to_variable(
     variable = _labelled(cells, texts, np.isnan(numbers), column)
     by_row = numbers.take(cells.codes)
     if column.kind == "further_weight":
-        by_row = _ratios(by_row / weights)
+        with np.errstate(over="ignore"):
+            by_row = _ratios(by_row / weights)
     return Variable(variable.codes, variable.labels, by_row)
 
 

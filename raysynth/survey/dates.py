@@ -45,8 +45,9 @@ SPELLINGS = (
     (r"(19|20)\d\d-[01]\d", "%Y-%m"),
     (r"[01]?\d/(19|20)\d\d", "%m/%Y"),
 )
-FEW_MONTHS = 24  # so few are better kept as codes, and 2011-12 may be a school year
-YEARS_AHEAD = 10  # two-digit years that reach further into the future are of the last century
+FEW_MONTHS = 24  # up to this many months stay codes, as 2011-12 may also be a school year
+LAST_YEAR = 2039  # the latest that a two-digit year can mean
+TIED_CUT = 2025  # where the centuries part if a column has every two-digit year
 ANY_TIME = r"([ T:]\d\d?:\d\d.*)?"
 ANY_DATE = f"^({'|'.join(shape for shape, _ in SPELLINGS)}){ANY_TIME}$"
 
@@ -54,7 +55,7 @@ ANY_DATE = f"^({'|'.join(shape for shape, _ in SPELLINGS)}){ANY_TIME}$"
 @dataclass(frozen=True)
 class Dates:
     days: np.ndarray  # of each text; NaN where it is no date
-    format: str  # of most of them
+    format: str  # the spelling that most of them have
 
 
 def looks_like_dates(cells: Cells) -> bool:
@@ -85,7 +86,7 @@ def proven_order(columns: Iterable[Cells]) -> str | None:
 
 
 def read_dates(name: str, cells: Cells, date_format: str | None, order: str | None = None) -> Dates:
-    """The column's own texts say whether the day comes first; else its format, else `order`."""
+    """Whether the day comes first is decided by the texts, else `date_format`, else `order`."""
     stated = {"%d": "day-first", "%m": "month-first"}.get((date_format or "")[:2])
     order = proven_order([cells]) or stated or order
     dates = _parse(cells, order or "day-first")
@@ -132,6 +133,8 @@ def to_periods(days: np.ndarray, precision: Precision | None) -> np.ndarray:
     """The second, day, week, ... that holds each date, counted from 1970. NaN stays NaN."""
     if precision is None or precision == "second":
         return np.rint(days * SECONDS)
+    if precision == "minute":
+        return np.floor(np.rint(days * SECONDS) / 60)
     moments = to_moments(days)
     if precision == "day":
         return np.floor(to_days(moments))
@@ -148,6 +151,8 @@ def from_periods(periods: np.ndarray, precision: Precision | None) -> np.ndarray
     periods = np.asarray(periods, dtype=np.float64)
     if precision is None or precision == "second":
         return periods / SECONDS
+    if precision == "minute":
+        return 60 * periods / SECONDS
     if precision == "day":
         return periods
     if precision == "week":
@@ -170,6 +175,7 @@ def _parse(cells: Cells, order: str) -> Dates:
     clock = pc.replace_substring_regex(cells.texts, r"(:\d\d)(\.\d+)?(Z|[+-]\d\d:?\d\d)?$", r"\1")
     texts = clock.to_numpy(zero_copy_only=False)
     days, read = np.full(len(texts), np.nan), {ISO: 0}
+    two_digits = np.zeros(len(texts), dtype=bool)
     for shape, spelling in SPELLINGS:
         if order == "month-first" and spelling[:5] in ("%d/%m", "%d-%m", "%d.%m"):
             spelling = f"%m{spelling[2]}%d{spelling[5:]}"
@@ -178,16 +184,26 @@ def _parse(cells: Cells, order: str) -> Dates:
             if (left := shaped & np.isnan(days)).any():
                 days[left] = _days(texts[left], spelling + time)
                 read[spelling + time] = int(np.isfinite(days[left]).sum())
-    usual = max(read, key=read.__getitem__)
-    return Dates(_into_the_past(days) if "%y" in usual else days, usual)
+                two_digits[left] = "%y" in spelling
+    two_digits &= np.isfinite(days)
+    days[two_digits] = _in_their_century(days[two_digits])
+    return Dates(days, max(read, key=read.__getitem__))
 
 
-def _into_the_past(days: np.ndarray) -> np.ndarray:
-    """strptime takes a birth in 55 for one in 2055."""
-    moments, now = pd.Series(to_moments(days)), pd.Timestamp.now()
-    if not moments.max() > now + pd.DateOffset(years=YEARS_AHEAD):
+def _in_their_century(days: np.ndarray) -> np.ndarray:
+    """Dates with two-digit years, which strptime takes for 1969 to 2068.
+
+    If one lies after LAST_YEAR, the column reaches further back: 55 is 1955. The centuries then
+    part at the longest run of unused years from 2000 on. Of 00 to 06 and 25 to 99, 25 is 1925.
+    """
+    moments = pd.Series(to_moments(days))
+    years = moments.dt.year.to_numpy()
+    if not (years > LAST_YEAR).any():
         return days
-    return to_days(moments.mask(moments > now, moments - pd.DateOffset(years=100)).to_numpy())
+    used = np.union1d(np.clip(years, 1999, LAST_YEAR + 1), [1999])
+    runs = zip(np.diff(used), -np.abs(used[:-1] - TIED_CUT), used[:-1], strict=True)
+    last = max(runs)[-1]
+    return to_days(moments.mask(years > last, moments - pd.DateOffset(years=100)).to_numpy())
 
 
 def _days(texts: np.ndarray, date_format: str) -> np.ndarray:

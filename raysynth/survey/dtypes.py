@@ -1,11 +1,12 @@
 """Texts and numbers back to the pandas types in which they came.
 
 A column's `dtype` is pandas' name for it, or `category[...]` around the type of its categories, or
-`object[...]` around what the objects are. A value that its column's type cannot hold, as a user
-may give one, widens the type.
+`object[...]` around what the objects are. Where the type cannot hold a value, a wider one is used:
+300 in an int8 column makes it Int64, and the missing code ".a" makes it a column of objects.
 """
 
 import datetime
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,27 +16,53 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysynth.survey.cells import EXACT_INTEGERS, UNTYPED, parse_numbers
-from raysynth.survey.schema import Column
+from raysynth.survey.cells import (
+    CLOCK_DTYPES,
+    EXACT_INTEGERS,
+    PADDED_NUMBER,
+    PLAIN_NUMBER,
+    UNTYPED,
+    matches,
+    parse_seconds,
+)
+from raysynth.survey.schema import CODED, Column
 
 
-def _number(text: str) -> int | float:
+def _number(text: str) -> object:
+    """A word stays a word."""
+    if re.match(PLAIN_NUMBER, text) is None:
+        return text
     return int(text) if text.lstrip("-").isdecimal() else float(text)
 
 
-def _number_or_text(text: str) -> object:
-    with suppress(ValueError):
-        if str(number := _number(text)) == text:
-            return number
-    return text
+def _exact_number(text: str) -> object:
+    """A code such as 01, which a number would spell otherwise, stays text too."""
+    return number if str(number := _number(text)) == text else text
+
+
+def _duration(text: str) -> datetime.timedelta:
+    return datetime.timedelta(seconds=parse_seconds(pa.array([text]))[0])
+
+
+def _or_code(parse: Callable[[str], object]) -> Callable[[str], object]:
+    """Codes such as -9 and ".a" among dates and times stay numbers and words."""
+
+    def parsed(text: str) -> object:
+        with suppress(ValueError):
+            if re.match(PLAIN_NUMBER, text) is None:
+                return parse(text)
+        return _exact_number(text)
+
+    return parsed
 
 
 PARSERS: dict[str, Callable[[str], object]] = {
-    "boolean": {"True": True, "False": False}.__getitem__,
-    "number": _number_or_text,
-    "date": datetime.date.fromisoformat,
-    "datetime": datetime.datetime.fromisoformat,
-    "time": datetime.time.fromisoformat,
+    "object[boolean]": {"True": True, "False": False}.__getitem__,
+    "object[number]": _exact_number,
+    "object[date]": _or_code(datetime.date.fromisoformat),
+    "object[datetime]": _or_code(datetime.datetime.fromisoformat),
+    "object[time]": _or_code(datetime.time.fromisoformat),
+    "object[duration]": _or_code(_duration),
 }
 
 
@@ -53,6 +80,11 @@ def holds_text(dtype: str) -> bool:
 
 def holds_dates(dtype: str) -> bool:
     return dtype in ("object[date]", "object[datetime]") or family(dtype) == "M"
+
+
+def holds_times(dtype: str) -> bool:
+    """Times of day or durations."""
+    return dtype in CLOCK_DTYPES or family(dtype) == "m"
 
 
 def from_numbers(numbers: np.ndarray, dtype: str) -> pd.Series:
@@ -74,7 +106,9 @@ def from_numbers(numbers: np.ndarray, dtype: str) -> pd.Series:
 def from_texts(texts: pa.Array, codes: np.ndarray, column: Column) -> pd.Series:
     """The rows that these codes pick from the texts. An empty text is a blank."""
     if not column.dtype.startswith("category["):
-        distinct = _typed(texts, column.dtype)
+        padded = column.kind in CODED and matches(texts, PADDED_NUMBER).any()
+        numbers = family(column.dtype) in "iuf"
+        distinct = _typed(texts, "object[number]" if padded and numbers else column.dtype)
         return pd.Series(distinct.array.take(codes), dtype=distinct.dtype, copy=False)
     order = [text for text in dict.fromkeys([*column.categories, *texts.to_pylist()]) if text]
     categories = pa.array(order, pa.string())
@@ -88,15 +122,15 @@ def _typed(texts: pa.Array, dtype: str) -> pd.Series:
     if dtype != "str":
         with suppress(ValueError, TypeError, KeyError, OverflowError, NotImplementedError):
             return _convert(as_text, dtype)
-    return as_text.to_pandas()
+    return _objects(as_text, _number) if family(dtype) in "iuf" else as_text.to_pandas()
 
 
 def _convert(texts: pa.Array, dtype: str) -> pd.Series:
-    if dtype.startswith("object["):
-        return _objects(texts, PARSERS[dtype.removeprefix("object[")[:-1]])
+    if dtype in PARSERS:
+        return _objects(texts, PARSERS[dtype])
     match family(dtype):
         case "b":
-            flags = _objects(texts, PARSERS["boolean"])
+            flags = _objects(texts, PARSERS["object[boolean]"])
             return flags.astype("boolean" if dtype == "bool" and texts.null_count else dtype)
         case "i" | "u" | "f":
             numbers = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -104,7 +138,7 @@ def _convert(texts: pa.Array, dtype: str) -> pd.Series:
                 return _objects(texts, int).astype(dtype)
             return from_numbers(numbers, dtype)
         case "m":
-            seconds = parse_numbers(texts.fill_null(""))
+            seconds = parse_seconds(texts.fill_null(""))
             return pd.Series(pd.to_timedelta(seconds, unit="s")).astype(dtype)
         case "M":
             return _moments(texts, dtype)

@@ -1,16 +1,20 @@
 """Survey files in and out. A file's ending names its format."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from raysynth.atomic import staged
 from raysynth.errors import InputError
-from raysynth.survey.schema import Reading, Schema
+from raysynth.survey.cells import parse_codes
+from raysynth.survey.limits import CAPACITIES
+from raysynth.survey.schema import WITHHELD, Reading, Schema
 from raysynth.survey.table import CellTable
 
 Table: TypeAlias = pd.DataFrame | str | PathLike[str]
@@ -34,7 +38,7 @@ WRITERS = {
 def read_table(
     source: Table, reading: Reading | None = None, names: Collection[str] = ()
 ) -> CellTable:
-    """Every cell as written; only a blank is missing. Expected `names` help to find the header."""
+    """Every cell as written. The `names` of expected columns help to find the header."""
     if isinstance(source, pd.DataFrame):
         return CellTable.from_frame(source)
     path = Path(source).expanduser()
@@ -53,7 +57,7 @@ def write_table(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> No
     check_output(path)
     module = import_module(f"raysynth.survey.formats.{WRITERS[_ending(path)]}")
     with staged(path) as draft:
-        module.write((part.rename(columns=str) for part in parts), draft, schema)
+        module.write(_counted(parts, path), draft, schema)
 
 
 def check_output(path: Path) -> None:
@@ -62,12 +66,41 @@ def check_output(path: Path) -> None:
         raise InputError(f"{path} cannot be written; end its name in {endings} or .csv.gz")
 
 
+def check_size(path: Path, rows: int, columns: int) -> None:
+    """Refuse a table that is too large for the path's format."""
+    if capacity := CAPACITIES.get(_ending(path)):
+        capacity.check_size(rows, columns)
+
+
+def check_contents(path: Path, schema: Schema, largest: Mapping[str, float]) -> None:
+    """Refuse what the path's format cannot hold.
+
+    The schema is one from `Schema.listing`, and `largest` has each variable's greatest magnitude.
+    """
+    if capacity := CAPACITIES.get(_ending(path)):
+        for name, column in schema.columns.items():
+            if column.kind not in WITHHELD:
+                capacity.check_texts(pa.array(column.special, pa.string()), name)
+                capacity.check_characters(pa.array([column.label or name]), name)
+                if column.dtype != "str":
+                    capacity.check_numbers(parse_codes(column.special), name)
+                capacity.check_numbers(np.array(largest.get(name, 0)), name)
+
+
+def _counted(parts: Iterable[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
+    rows = 0
+    for part in parts:
+        rows += len(part)
+        check_size(path, rows, part.shape[1])
+        yield part.rename(columns=str)
+
+
 def release_ending(input_path: Path) -> str:
     """The input's format where it can be written, without compression."""
     ending = _ending(input_path)
     if ending.startswith((".tsv", ".tab")):
         return ".tsv"
-    if ending == ".por":  # which is written without value labels or accents
+    if ending == ".por":  # .por would be written without value labels or accents
         return ".sav"
     if READERS.get(ending) == "excel":
         return ".xlsx"
@@ -75,7 +108,7 @@ def release_ending(input_path: Path) -> str:
 
 
 def sibling(path: Path, suffix: str, ending: str | None = None) -> Path:
-    """From people.csv.gz, people-households.csv.gz."""
+    """With the suffix "households", people.csv.gz gives people-households.csv.gz."""
     stem = path.name[: len(path.name) - len(_ending(path))]
     return path.with_name(f"{stem}-{suffix}{ending or path.name[len(stem) :]}")
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysynth.survey import dates, dtypes
-from raysynth.survey.cells import Cells, spell_numbers
+from raysynth.survey.cells import CLOCK_DTYPES, Cells, spell_numbers, spell_seconds
 from raysynth.survey.members import first_rows, owners, positions
 from raysynth.survey.schema import MODELLED, Column, Schema
 from raysynth.survey.variable import NUMBER, Variable
@@ -20,7 +20,7 @@ class Frames:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.rows = self.households = 0
-        self.whole: bool | None = None  # whether the weights count people
+        self.whole: bool | None = None  # whether weights are integers; the first part decides
         self.owed = 0.0  # the weight that rounding has taken off so far
 
     def next(
@@ -50,13 +50,16 @@ class Frames:
                 variable = variables[name]
             else:
                 continue
+            integers = dtypes.family(column.dtype) in "iu"
+            if column.kind in ("weight", "further_weight") and integers and not self.whole:
+                column = column.model_copy(update={"dtype": "float64"})
             columns[column.header(name)] = _series(variable, column)
         return pd.DataFrame(columns, copy=False)
 
     def _main(self, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         assert self.schema.weight is not None
         if self.whole is None:
-            # Under 1 they cannot be whole, as a row would vanish.
+            # A weight under 1 would be rounded to 0, so such weights keep their decimals.
             integers = dtypes.family(self.schema.columns[self.schema.weight].dtype) in "iu"
             self.whole = integers and len(weights) > 0 and weights.min() >= 1
         if not self.whole:
@@ -79,12 +82,17 @@ class Frames:
 
 
 def _shared(values: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the members of each household have the same value."""
     firsts = np.repeat(values[first_rows(sizes)], sizes)
     return bool(np.allclose(values, firsts, rtol=1e-9, atol=0, equal_nan=True))
 
 
 def _whole(weights: np.ndarray, sizes: np.ndarray, owed: float) -> np.ndarray:
-    """Rounded so that they keep their sum, and so that members who shared a weight still do."""
+    """Integer weights with the same sum, plus `owed`. Members who shared a weight still do.
+
+    The running total is rounded, and then differenced: 1.4, 1.4, 1.4 become 1, 2, 1. Households
+    of one size are rounded together, and what is left over passes to the next smaller size.
+    """
     if not _shared(weights, sizes):
         sizes = np.ones(len(weights), dtype=int)
     each = weights[first_rows(sizes)].astype(np.float64)
@@ -115,7 +123,8 @@ def _series(variable: Variable, column: Column) -> pd.Series:
     if column.kind == "date":
         texts = _date_texts(labels, dates.coarsen(distinct, column.precision), column)
     else:
-        texts = pa.concat_arrays([labels, spell_numbers(distinct)])
+        spell = spell_seconds if column.dtype in CLOCK_DTYPES else spell_numbers
+        texts = pa.concat_arrays([labels, spell(distinct)])
     return dtypes.from_texts(texts, codes, column)
 
 

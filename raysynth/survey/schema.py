@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Collection, Mapping
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -23,17 +23,24 @@ Kind = Literal[
     "cluster",
     "drop",
 ]
-Precision = Literal["second", "day", "week", "month", "quarter", "half-year", "year"]
+Package = Literal["spss", "stata", "sas"]
+Precision = Literal["second", "minute", "day", "week", "month", "quarter", "half-year", "year"]
 
 CODED: tuple[Kind, ...] = ("categorical", "stratum")
 MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")
 RENUMBERED: tuple[Kind, ...] = ("household", "person_number", "identifier")
 WITHHELD: tuple[Kind, ...] = ("replicate_weight", "cluster", "drop")
 MISSING_TAG = re.compile(r"\.[A-Za-z_]")  # Stata's .a to .z, and SAS's .A to .Z and ._
+# How R, Stata, SAS, pandas, spreadsheets and databases write a missing number in a text file.
+MISSING_MARK = (
+    r"(?i)^(n/?a|n\.a\.|<na>|nan|nat|null|\\N|\.\.?|#n/a|#(null|div/0|value|num|ref)!|#name\?)$"
+)
 
 
 class Reading(Settings):
     """How to read a file. What is not set is found from the file."""
+
+    binding: ClassVar[bool] = True
 
     delimiter: str | None = Field(default=None, pattern=r"^[\t -~]$")
     decimal: Literal[".", ","] | None = None
@@ -52,6 +59,15 @@ class Reading(Settings):
             raise ValueError(f"{name!r} is not the name of an encoding") from None
 
 
+class Hints(Reading):
+    """The survey's settings, for another file. They decide only what that file leaves open.
+
+    A holdout is laid out like the survey, but a synthetic file need not be.
+    """
+
+    binding: ClassVar[bool] = False
+
+
 def advice(setting: str) -> str:
     """The end of a message about a file that one of Reading's settings would settle."""
     return f"set {setting} under [reading] in a schema file"
@@ -60,7 +76,7 @@ def advice(setting: str) -> str:
 class Column(Settings):
     kind: Kind
     reason: str = ""  # why it is of this kind; never a value, nor a count of values
-    dtype: str = "str"  # in which it is given back: see `dtypes`
+    dtype: str = "str"  # the pandas type in which it is given back: see `dtypes`
     special: tuple[str, ...] = ()  # codes among numbers or dates, such as -9 for "no answer"
     label: str = ""
     value_labels: dict[str, str] = Field(default_factory=dict)
@@ -68,18 +84,24 @@ class Column(Settings):
     missing_range: tuple[float, float] | None = None
     categories: tuple[str, ...] = ()  # in their order, where the input has one
     ordered: bool = False
-    date_format: str | None = None
+    source: Package | None = None  # the package whose file it came from
+    display_format: str = ""  # in that package, such as F8.2, %tm or MONYY7.
+    measure: Literal["nominal", "ordinal", "scale"] | None = None  # SPSS's measurement level
+    date_format: str | None = None  # how its dates are spelled as text
     precision: Precision | None = None
     within: tuple[str, ...] = ()  # the columns in whose areas a cluster's numbers start anew
-    integer_name: bool = False  # a DataFrame's columns may be numbered
-    file: Literal["persons", "households", "both"] = "persons"  # where households have their own
+    integer_name: bool = False  # whether the name is a number, as in a DataFrame it may be
+    file: Literal["persons", "households", "both"] = "persons"  # given a household file
     shared: bool = False  # an identifier that a household's members have in common
 
     def header(self, name: str) -> str | int:
         return int(name) if self.integer_name else name
 
     def restricted_to(self, labels: Collection[str]) -> Self:
-        """Codes that nobody holds go too, or what is left would tell them from the rare ones."""
+        """Without the codes that are not among these labels.
+
+        Codes that nobody holds go too. If they stayed, a gap would show that a code was rare.
+        """
         held = set(labels)
         # Inference keeps the labels of ordinary numbers only where those are common.
         numbers = self.value_labels.keys() - set(self.special) if self.kind == "numeric" else ()
@@ -110,11 +132,22 @@ class Schema(Settings):
     def has_household_file(self) -> bool:
         return any(column.file != "persons" for column in self.columns.values())
 
+    def listing(self, labels: Mapping[str, Collection[str]]) -> "Schema":
+        """With every label that a variable can take listed in its `special`.
+
+        A writer then knows a column's type, and its longest text, before any row is drawn.
+        """
+        columns = dict(self.columns)
+        for name in columns.keys() & labels.keys():
+            listed = tuple(label for label in labels[name] if label)
+            columns[name] = columns[name].model_copy(update={"special": listed})
+        return self.model_copy(update={"columns": columns})
+
     def restricted_to(self, labels: Mapping[str, Collection[str]]) -> "Schema":
         """The schema that a model may store: it mentions no label but these, by variable."""
         columns = {
             name: column.restricted_to(labels.get(name, ()))
             for name, column in self.columns.items()
         }
-        reading = self.reading.model_copy(update={"catalog": None})  # a path
+        reading = self.reading.model_copy(update={"catalog": None})  # names a confidential folder
         return Schema(columns=columns, rules=self.rules, reading=reading)

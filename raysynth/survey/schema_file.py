@@ -16,8 +16,8 @@ PREAMBLE = """\
 #
 # kind = "numeric"           amounts and counts; `special` lists the codes among them
 #        "categorical"       codes, kept as written
-#        "date"              to a `precision` of "second", "day", "week", "month", "quarter",
-#                            "half-year" or "year"
+#        "date"              to a `precision` of "second", "minute", "day", "week", "month",
+#                            "quarter", "half-year" or "year"
 #        "weight"            the sampling weight
 #        "further_weight"    synthesised as a ratio to the sampling weight
 #        "replicate_weight"  serves variances, and is not released
@@ -71,6 +71,6 @@ def _section(name: str, column: Column) -> str:
 
 
 def _line(key: str, value: Any) -> str:
-    """With a list on one line, where tomli-w gives each item its own."""
+    """A key and its value. A list is put on one line; tomli-w would give each item its own."""
     spread = tomli_w.dumps({key: value})
     return re.sub(r",\n +", ", ", re.sub(r",\n\]", "]", re.sub(r"\[\n +", "[", spread)))

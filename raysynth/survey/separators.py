@@ -11,7 +11,7 @@ from raysynth.errors import InputError
 from raysynth.survey.cells import Cells, matches
 from raysynth.survey.dtypes import holds_text
 from raysynth.survey.exponents import without_exponents
-from raysynth.survey.schema import CODED, RENUMBERED, WITHHELD, Kind, advice
+from raysynth.survey.schema import CODED, RENUMBERED, WITHHELD, Kind, Reading, advice
 from raysynth.survey.table import CellTable, listed
 
 SPACES = " '\u00a0\u2009\u202f\u2019"
@@ -26,6 +26,7 @@ def _spelling(decimal: str, thousands: str) -> str:
 
 
 WITH_POINT, WITH_COMMA = _spelling(".", ","), _spelling(",", ".")
+# Currency and percent signs are dropped, and (12) and 12- become -12.
 ORNAMENTS = (
     (r"^(-?)\p{Sc}\s?|[\s\x{a0}]?[\p{Sc}%]$", r"\1"),
     (r"^\(([^()]+)\)$", r"-\1"),
@@ -49,6 +50,7 @@ class _Readings:
 
     @property
     def doubtful(self) -> np.ndarray:
+        """The texts, such as 1.234, that are another number under each mark."""
         return self.point & self.comma & matches(self.texts, "[.,]")
 
     def plain(self, decimal: str, written: pa.Array) -> pa.Array:
@@ -60,7 +62,7 @@ class _Readings:
 
 
 def plain_numbers(
-    table: CellTable, kinds: Mapping[str, Kind], decimal: str | None, remedy: str = SET_DECIMAL
+    table: CellTable, kinds: Mapping[str, Kind], reading: Reading, remedy: str = SET_DECIMAL
 ) -> CellTable:
     """The table with its columns of numbers spelled as Python spells them."""
     table = without_exponents(table)
@@ -73,7 +75,7 @@ def plain_numbers(
     columns, changed = dict(table.columns), []
     for name, found in readings.items():
         cells = columns[name]
-        mark = _decimal_mark(found, in_file, table.delimiter, decimal)
+        mark = _decimal_mark(found, in_file, table.delimiter, reading)
         if kinds.get(name) in CODED and found.marks != {","}:
             continue
         if mark is None:
@@ -89,12 +91,12 @@ def plain_numbers(
 
 
 def _read(cells: Cells, kind: Kind | None, delimiter: str | None) -> _Readings | None:
-    """None for a column that is to stay as written."""
+    """The ways to read the column as numbers; None if it is to stay as written."""
     if not holds_text(cells.dtype) or (
         kind in RENUMBERED + WITHHELD and kind != "replicate_weight"
     ):
         return None
-    # Among codes, 1,2 lists two answers, unless the file's delimiter makes way for decimal commas.
+    # Among codes, 1,2 lists two answers. It is a decimal only where commas are not the delimiter.
     if kind == "date" or (kind in CODED and delimiter in (",", None)):
         return None
     digits = cells.matches(r"\p{Nd}")
@@ -113,15 +115,15 @@ def _read(cells: Cells, kind: Kind | None, delimiter: str | None) -> _Readings |
 
 
 def _decimal_mark(
-    found: _Readings, in_file: set[str], delimiter: str | None, setting: str | None
+    found: _Readings, in_file: set[str], delimiter: str | None, reading: Reading
 ) -> str | None:
     """How to read texts such as 1.234: by the column's other texts, or else by the file's."""
     if not found.doubtful.any():
         return "."
-    if setting:
-        return setting
-    if found.marks:
-        return min(found.marks) if len(found.marks) == 1 else None
-    if delimiter in (",", None) and not matches(found.texts, ",")[found.doubtful].any():
+    if reading.decimal and reading.binding:
+        return reading.decimal
+    between_commas = delimiter in (",", None)
+    if not found.marks and between_commas and not matches(found.texts, ",")[found.doubtful].any():
         return "."
-    return min(in_file) if len(in_file) == 1 else None
+    marks = found.marks or in_file
+    return min(marks) if len(marks) == 1 else reading.decimal

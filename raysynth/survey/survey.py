@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from raysynth.errors import InputError
-from raysynth.survey.columns import read_under, to_variable
+from raysynth.survey.columns import read_under, tidied, to_variable
 from raysynth.survey.declarations import Declarations, SchemaSource
 from raysynth.survey.design import Design, columns_of, group_rows, hold_out, weighted_rows
 from raysynth.survey.dtypes import from_texts
@@ -22,7 +22,6 @@ from raysynth.survey.inference.whole import infer_schema
 from raysynth.survey.members import household_weights
 from raysynth.survey.notes import summarise
 from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
-from raysynth.survey.separators import plain_numbers
 from raysynth.survey.table import CellTable, listed
 from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable
 
@@ -71,7 +70,7 @@ class Survey:
         names = {name: None for file in files for name in file.columns}
         declared = declared.applied_to(names, named, lenient=isinstance(schema, Schema))
         _check_rows(table, frame)
-        table, *others = (plain_numbers(f, declared.kinds, declared.reading.decimal) for f in files)
+        table, *others = (tidied(file, declared, schema) for file in files)
         for other in others:
             table = join(table, other, declared.names("household"))
         table, weights = weighted_rows(table, declared.weight)

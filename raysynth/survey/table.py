@@ -74,7 +74,11 @@ class CellTable:
             if label in names and find_name(label, self.columns) is None:
                 found.setdefault(name, label)
         spelling = {name: name if name in names else found.get(name, name) for name in self.columns}
-        return replace(self, columns={spelling[n]: cells for n, cells in self.columns.items()})
+        return replace(
+            self,
+            columns={spelling[name]: cells for name, cells in self.columns.items()},
+            described={spelling.get(name, name): one for name, one in self.described.items()},
+        )
 
 
 def folded(name: str) -> str:
@@ -92,7 +96,8 @@ def find_name(name: str, names: Collection[str]) -> str | None:
 def require_name(name: str, names: Collection[str], why: str) -> str:
     found = find_name(name, names)
     if found is None:
-        # Where the header is lost, the names are a respondent's answers: offer near misses only.
+        # In a file without a header, the names are a respondent's answers. So they are not
+        # listed, and only a near miss is offered.
         by_fold = {folded(other): other for other in names}
         near = get_close_matches(folded(name), by_fold, n=1, cutoff=0.75)
         hint = f"; did you mean {by_fold[near[0]]!r}?" if near else ""
@@ -110,7 +115,7 @@ def _check_distinct(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             places = [str(place) for place, other in enumerate(names, 1) if other == name]
-            # Where the header is lost, the name is a respondent's answer.
+            # The name is not quoted: in a file without a header, it is a respondent's answer.
             raise InputError(f"columns {listed(places)} have the same name; rename them")
 
 

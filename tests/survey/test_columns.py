@@ -175,6 +175,7 @@ def test_bad_declarations_are_named(named, message, people):
     ("precision", "start"),
     [
         ("second", "1969-12-31 13:30:05"),
+        ("minute", "1969-12-31 13:30:00"),
         ("day", "1969-12-31"),
         ("week", "1969-12-24"),
         ("month", "1969-12-01"),

@@ -91,7 +91,7 @@ def test_a_column_is_known_by_its_values_alone(case, seed):
         (0, 100, [], ()),
         (-15, 40, [-999], ("-999",)),
         (-5, 40, [], ()),
-        (0, 90, ["N", "NA"], ("N", "NA")),
+        (0, 90, ["N", "NA"], ("N",)),
     ],
 )
 def test_special_codes_are_found_among_numbers(low, high, planted, special, rng):
@@ -237,7 +237,7 @@ def test_replicates_may_be_negative(rng, echo):
     np.testing.assert_allclose(survey.design.replicates, factors.T)
 
 
-@pytest.mark.parametrize("code", [-9, "NA"])
+@pytest.mark.parametrize("code", [-9, "N"])
 def test_a_further_weight_keeps_its_codes_apart(code, rng):
     w = np.round(rng.lognormal(4, 0.6, ROWS))
     second = [code if row % 3 == 0 else 1.5 * one for row, one in enumerate(w)]

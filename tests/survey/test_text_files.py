@@ -55,6 +55,7 @@ UNTIDY = {
     "delimiter after data rows": lambda f: as_csv(f).replace("\n", ",\n").replace(",\n", "\n", 1),
     "codes kept as formulas": lambda f: as_csv(f.assign(area='="' + f["area"] + '"')),
     "dotted month first": lambda f: as_csv(dated(f, "%m.%d.%Y")),
+    "spaces": lambda f: as_csv(f, sep=" "),
     "totals row": lambda f: as_csv(f) + f"Total,,,,{f['w'].sum()}\n",
     "day first": lambda f: as_csv(dated(f, "%d/%m/%Y")),
     "month first": lambda f: as_csv(dated(f, "%m/%d/%y")),
@@ -119,6 +120,32 @@ def test_an_ambiguous_file_names_the_setting_that_decides(text, reading, expecte
     assert survey.variables["x"].numbers.tolist() == expected
 
 
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+def test_rs_write_table_is_read_with_its_row_names(delimiter, saved):
+    lines = ['"size"|"pay"|"w"', *(f'"{n}"|"{n % 2} \\"a, b\\""|{n}.5|2' for n in range(1, 41))]
+    survey = read_survey(saved("\n".join(lines).replace("|", delimiter)), "w")
+    assert survey.variables["size"].labels == ('0 "a, b"', '1 "a, b"')
+    assert survey.frame["pay"].tolist() == [n + 0.5 for n in range(1, 41)]
+    assert survey.population == 80
+
+
+def test_the_surveys_settings_decide_only_what_another_file_leaves_open(saved):
+    reading = {"delimiter": ";", "decimal": ",", "header_row": 2}
+    survey = read_survey(saved("Title\nx;w\n1.234;1\n2.500;1\n"), "w", numeric="x", reading=reading)
+    for text, first in (("Title\nx;w\n1.234;1\n", 1_234), ("x,w\n1.234,1\n", 1.234)):
+        assert survey.read_like(saved(text, "other.csv")).variables["x"].numbers[0] == first
+
+
+@pytest.mark.parametrize(
+    ("years", "expected"),
+    [([69, 99, 5, 38], [1969, 1999, 2005, 2038]), ([31, 55, 99, 5], [1931, 1955, 1999, 2005])],
+)
+def test_two_digit_years_depend_only_on_their_column(years, expected, saved):
+    text = "x,w\n" + "".join(f"13/07/{year:02},1\n" for year in years)
+    days = read_survey(saved(text), "w").variables["x"].numbers
+    assert pd.to_datetime(days, unit="D").year.tolist() == expected
+
+
 def test_other_columns_settle_an_ambiguous_one(saved):
     text = "x;a;b;w\n1.234;01/02/1970;13/01/1970;1,5\n2.500;03/02/1970;14/01/1970;2\n"
     variables = read_survey(saved(text), "w", numeric="x").variables
@@ -154,7 +181,7 @@ def test_another_encoding_is_a_setting(saved):
         ("SECRET,SECRET,1\nx,y,1\n", "columns 1 and 2 have the same name"),
         ('a,b,c,w\n1,x,1,1\n1,"SECRET,1,1\n1,"y,1,1\n', "data row 2: a quote is not closed"),
         ("a,b,w\nx,y,1\nx,y,1\nSECRET,y", "row 4: 2 fields where the header has 3"),
-        ("a,w\n1,x,1\n2,SECRET,1\n", "row 2: 3 fields"),
+        ("a,w\n1,x,1\n2,SECRET,1\n", "3 fields where the header has 2.*row.names = FALSE"),
         ('w,a\n1,x\n1,"SECRET\n1,y\n', "data row 2: a quote is opened"),
     ],
 )
@@ -191,10 +218,21 @@ def test_limits_are_refused_by_name_before_loading(saved, monkeypatch):
 
 
 def test_formulas_stay_text_and_negative_codes_stay_numbers(tmp_path):
-    texts = ["=1+1", "@SUM(A1)", "+ de 5", "-x", "-9", "-", "a;=1+1"]
+    texts = ["=1+1", "@SUM(A1)", "+ de 5", "-x", "-9", "-", "a;=1+1", "'=2+2", "'s"]
     frame = pd.DataFrame({"=a": texts, "w": 1.0})
     write_table([frame], tmp_path / "out.csv", Survey(frame, "w").schema)
-    expected = ["'=a", "'=1+1", "'@SUM(A1)", "'+ de 5", "'-x", "-9", "-", '"a;=1+1"']
+    expected = [
+        "'=a",
+        "'=1+1",
+        "'@SUM(A1)",
+        "'+ de 5",
+        "'-x",
+        "-9",
+        "-",
+        '"a;=1+1"',
+        "''=2+2",
+        "'s",
+    ]
     assert [
         line.split(",")[0] for line in (tmp_path / "out.csv").read_text().splitlines()
     ] == expected

@@ -19,7 +19,7 @@ from raysynth.survey.cells import Cells
 from raysynth.survey.dtypes import from_texts
 from raysynth.survey.files import Table, read_table
 from raysynth.survey.members import first_rows, owners
-from raysynth.survey.schema import CODED, Column, Kind
+from raysynth.survey.schema import CODED, Column, Kind, Reading
 from raysynth.survey.separators import plain_numbers
 from raysynth.survey.table import CellTable, listed, require_name
 
@@ -92,7 +92,7 @@ def _read(source: Table, model: Model) -> CellTable:
     if not len(table):
         raise InputError("the table of totals or of zones has no rows")
     kinds = {name: kinds.get(name, "drop") for name in table.columns}
-    return plain_numbers(table, kinds, None, "write the totals without thousands separators")
+    return plain_numbers(table, kinds, Reading(), "write the totals without thousands separators")
 
 
 def _controls(

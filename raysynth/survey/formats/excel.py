@@ -1,7 +1,7 @@
 """Excel workbooks, and reading OpenDocument's."""
 
 import datetime
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -17,18 +17,16 @@ from raysynth.survey.dtypes import holds_text
 from raysynth.survey.formats import SYNTHETIC_MARK
 from raysynth.survey.formats.failures import reading_as
 from raysynth.survey.formats.header import HEAD_ROWS, count_named, find_header
-from raysynth.survey.formats.typed import typed_values
-from raysynth.survey.limits import check_limit, check_size
-from raysynth.survey.schema import Reading, Schema, advice
+from raysynth.survey.formats.typed import Value, typed_values
+from raysynth.survey.limits import CAPACITIES, check_size
+from raysynth.survey.schema import Column, Reading, Schema, advice
 from raysynth.survey.table import CellTable, find_name, listed
 
-SHEET_ROWS = 1_048_575  # below the header
+Styled = tuple[Value, Any]  # a cell's value and format
 FIRST_YEAR = 1900  # Excel has no earlier dates
-MOMENT_FORMATS = {
-    datetime.date: "yyyy-mm-dd",
-    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
-    datetime.time: "hh:mm:ss",
-}
+DAY = datetime.timedelta(days=1)
+DATE, DATETIME, TIME = "yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "hh:mm:ss"
+MINUTES, SECONDS = "[h]:mm", "[h]:mm:ss"  # of durations
 
 
 def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
@@ -49,19 +47,16 @@ def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
     with xlsxwriter.Workbook(path, options) as book:
         book.set_properties({"title": SYNTHETIC_MARK})
         sheet = book.add_worksheet("Synthetic data")
-        styles = {kind: book.add_format({"num_format": f}) for kind, f in MOMENT_FORMATS.items()}
+        formats = (DATE, DATETIME, TIME, MINUTES, SECONDS)
+        styles = {shown: book.add_format({"num_format": shown}) for shown in formats}
         written = 0
         for index, part in enumerate(parts):
-            remedy = " of an Excel sheet; write .csv or .parquet"
-            check_limit(written + len(part), SHEET_ROWS, "rows", path.name, remedy)
-            if index == 0:
-                _write_row(sheet, 0, part.columns, styles)
-            typed = (typed_values(series, schema.columns[str(n)]) for n, series in part.items())
-            for row in zip(
-                *(map(values.__getitem__, codes) for values, codes in typed), strict=True
-            ):
+            for place, name in enumerate(part.columns if index == 0 else ()):
+                sheet.write_string(0, place, name)
+            columns = (_styled(s, schema.columns[str(n)], styles) for n, s in part.items())
+            for row in zip(*columns, strict=True):
                 written += 1
-                _write_row(sheet, written, row, styles)
+                _write_row(sheet, written, row)
 
 
 def _cells(series: pd.Series) -> Cells:
@@ -70,16 +65,30 @@ def _cells(series: pd.Series) -> Cells:
     return replace(cells, dtype=UNTYPED) if holds_text(cells.dtype) else cells
 
 
-def _write_row(sheet: Any, row: int, values: Iterable[Any], styles: dict[type, Any]) -> None:
-    for place, value in enumerate(values):
+def _styled(series: pd.Series, column: Column, styles: dict[str, Any]) -> Iterator[Styled]:
+    values, codes = typed_values(series, column, CAPACITIES[".xlsx"])
+    spans = (value for value in values if isinstance(value, datetime.timedelta))
+    clock = SECONDS if any(span.total_seconds() % 60 for span in spans) else MINUTES
+
+    def styled(value: Value) -> Styled:
+        if isinstance(value, datetime.timedelta):
+            return value / DAY, styles[TIME if column.dtype == "object[time]" else clock]
+        if isinstance(value, datetime.date):
+            shown = DATETIME if isinstance(value, datetime.datetime) else DATE
+            return (value, styles[shown]) if value.year > FIRST_YEAR else (spell_value(value), None)
+        return value, None
+
+    return map([styled(value) for value in values].__getitem__, codes)
+
+
+def _write_row(sheet: Any, row: int, cells: Iterable[Styled]) -> None:
+    for place, (value, style) in enumerate(cells):
         if isinstance(value, float):
-            sheet.write_number(row, place, value)
-        elif isinstance(value, bool):
-            sheet.write_boolean(row, place, value)
-        elif type(value) in styles and getattr(value, "year", FIRST_YEAR + 1) > FIRST_YEAR:
-            sheet.write_datetime(row, place, value, styles[type(value)])
+            sheet.write_number(row, place, value, style)
+        elif isinstance(value, str):
+            sheet.write_string(row, place, value)  # so never a formula or a link
         elif value is not None:
-            sheet.write_string(row, place, spell_value(value))  # so never a formula or a link
+            sheet.write(row, place, value, style)
 
 
 def _head(sheet: Any, reading: Reading) -> list[list[str]]:
@@ -90,10 +99,10 @@ def _head(sheet: Any, reading: Reading) -> list[list[str]]:
 def _choose_sheet(book: Any, reading: Reading, names: Collection[str], path: Path) -> str:
     """The sheet that is named, or else the only one whose header has the expected names."""
     sheets: list[str] = book.sheet_names
-    if reading.sheet is not None:
-        if (found := find_name(reading.sheet, sheets)) is None:
-            raise InputError(f"{path} has no sheet {reading.sheet!r}, only {listed(sheets)}")
+    if found := reading.sheet and find_name(reading.sheet, sheets):
         return found
+    if reading.sheet is not None and reading.binding:
+        raise InputError(f"{path} has no sheet {reading.sheet!r}, only {listed(sheets)}")
     if len(sheets) == 1:
         return sheets[0]
     opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in sheets)

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from raysynth.survey.cells import PLAIN_NUMBER, matches
 
-FORMULA = r"[=+\-@](?s:.)"
+FORMULA = r"'*[=+\-@](?s:.)"  # also one that has apostrophes of its own, so that it keeps them
 
 
 def guard(texts: pa.Array) -> pa.Array:

@@ -20,7 +20,7 @@ def find_header(
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise InputError(f"{source} is empty")
-    if reading.header_row is not None:
+    if reading.header_row is not None and reading.binding:
         if reading.header_row > len(rows) or not filled[reading.header_row - 1]:
             raise InputError(
                 f"row {reading.header_row} of {source} is empty; {advice('header_row')}"

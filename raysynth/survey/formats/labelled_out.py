@@ -2,36 +2,34 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 
 from raysynth.errors import InputError
-from raysynth.survey.cells import spell_value
-from raysynth.survey.formats import SYNTHETIC_MARK
-from raysynth.survey.formats.typed import Value, is_tag, typed_values
-from raysynth.survey.schema import Column, Schema
+from raysynth.survey import dates, dtypes
+from raysynth.survey.cells import PLAIN_NUMBER, spell_value
+from raysynth.survey.formats import SYNTHETIC_MARK, names
+from raysynth.survey.formats.names import cut
+from raysynth.survey.formats.time_formats import DEFAULTS, Shows, TimeFormat
+from raysynth.survey.formats.typed import Value, holds_dates, is_tag, typed_values
+from raysynth.survey.limits import CAPACITIES
+from raysynth.survey.schema import RENUMBERED, Column, Package, Schema
 
-
-@dataclass(frozen=True)
-class _Package:
-    name_bytes: int
-    illegal: str  # in a name
-    label_bytes: int
-    reserved: str = ""
-
-
-SPSS = _Package(64, r"[^\w.@#$]|\.$", 255, "all and by eq ge gt le lt ne not or to with")
-PORTABLE = _Package(8, r"[^A-Za-z0-9_]", 255, SPSS.reserved)
-STATA = _Package(32, r"\W", 80, "byte double float if in int long strl using with")
-TRANSPORT = _Package(32, r"[^A-Za-z0-9_]", 255)
-PACKAGES = {".sav": SPSS, ".zsav": SPSS, ".por": PORTABLE, ".dta": STATA, ".xpt": TRANSPORT}
+# By ending: the package, its rules for names, and the bytes of a variable label.
+PACKAGES: dict[str, tuple[Package, names.Naming, int]] = {
+    ".sav": ("spss", names.SPSS, 255),
+    ".zsav": ("spss", names.SPSS, 255),
+    ".por": ("spss", names.PORTABLE, 255),
+    ".dta": ("stata", names.STATA, 80),
+    ".xpt": ("sas", names.SAS, 255),
+}
 STATA_LONG = 2_147_483_620  # larger integers are Stata's missing codes
 SPSS_VALUE_LABEL_BYTES = 120
 SPSS_MISSING_TEXT_BYTES = 8
@@ -39,98 +37,100 @@ SPSS_MISSING_TEXT_BYTES = 8
 
 @dataclass(frozen=True)
 class _Stored:
-    """A column in the one type that the file gives it."""
+    """A column as the file holds it: text, or numbers. Among Stata's numbers, a letter is a tag."""
 
     column: Column
     values: list[Any]
     codes: np.ndarray
     type: type
+    display_format: str
+    labels: dict[Any, str]
+    missing: tuple[str, ...]
 
     @classmethod
-    def of(cls, series: pd.Series, column: Column, package: _Package) -> "_Stored":
-        values, codes = typed_values(series, column)
-        values = [float(value) if isinstance(value, bool) else value for value in values]
-        types = {type(value) for value in values if value is not None and not is_tag(value)}
-        blank_text = (
-            not types and column.dtype in ("str", "object") and column.kind == "categorical"
-        )
-        if str in types or blank_text:
-            return cls(column, ["" if v is None else spell_value(v) for v in values], codes, str)
-        kind = types.pop() if types else float
-        if package is STATA and kind is float and all(map(_fits_long, values)):
-            kind = int  # as Stata labels only integers
-        return cls(column, [_stored(value, kind, package) for value in values], codes, kind)
+    def of(cls, series: pd.Series, column: Column, ending: str) -> "_Stored":
+        package = PACKAGES[ending][0]
+        values, codes = typed_values(series, column, CAPACITIES[ending])
+        if _is_text(values, column):
+            texts = ["" if value is None else spell_value(value) for value in values]
+            return cls(column, texts, codes, str, "", column.value_labels, column.missing)
+        shown = _display_format(values, column, package)
+        labels, missing = dict(column.value_labels), column.missing
+        if column.source != package and TimeFormat.of(package, shown):
+            # The package would take a code such as -9 for a date or a time.
+            strays = sorted({spell_value(value) for value in values if isinstance(value, float)})
+            if package == "spss":
+                missing = tuple(dict.fromkeys([*missing, *strays]))
+            else:
+                values, labels = _tagged(values, labels, strays)
+        numbers = _numbers(values, TimeFormat.of(package, shown))
+        numbers = [_tag(one, package) if isinstance(one, str) else one for one in numbers]
+        kind = int if package == "stata" and all(map(_fits_long, numbers)) else float
+        numbers = [kind(one) if isinstance(one, float) else one for one in numbers]
+        keyed = {key: text for c, text in labels.items() if (key := _key(c, package)) is not None}
+        return cls(column, numbers, codes, kind, shown, keyed, missing)
 
     @property
     def tags(self) -> list[str]:
-        return [] if self.type is str else sorted({v for v in self.values if isinstance(v, str)})
+        held = () if self.type is str else (*self.values, *self.labels)
+        return sorted({value for value in held if isinstance(value, str)})
 
     def series(self) -> pd.Series:
-        dtypes: dict[type, str] = {float: "float64", int: "Int32"}
-        dtype = "object" if self.tags else dtypes.get(self.type, "object")
+        if self.tags:
+            # pyreadstat takes objects for text if the first 100 are, but not so a categorical.
+            distinct = pd.Index([self.type(0), *self.values], dtype=object)
+            places, categories = pd.factorize(distinct)
+            return pd.Series(pd.Categorical.from_codes(places[1:][self.codes], categories))
+        dtype = {float: "float64", int: "Int32", str: "object"}[self.type]
         return pd.Series(pd.Series(self.values, dtype=dtype).array.take(self.codes), dtype=dtype)
 
-    def key(self, code: str) -> Any:
-        """A code as a value of the column's type; None where it cannot be one."""
-        if self.type is str:
-            return code
-        if is_tag(code):
-            return code[1].lower() if code[1].lower() in self.tags else None
-        if self.type in (int, float) and re.fullmatch(r"-?\d+(\.\d+)?", code):
-            return self.type(float(code)) if self.type is float or _fits_long(float(code)) else None
-        return None
-
     def value_labels(self, most_bytes: int) -> dict[Any, str]:
-        labels = self.column.value_labels.items()
-        return {
-            key: _cut(text, most_bytes) for c, text in labels if (key := self.key(c)) is not None
-        }
+        return {key: cut(text, most_bytes) for key, text in self.labels.items()}
 
-    def missing(self) -> list[Any]:
+    def spss_missing(self) -> list[Any]:
         """SPSS holds three codes, or a range and one code."""
-        codes = [
-            c
-            for c in self.column.missing
-            if self.type is not str or len(c.encode()) <= SPSS_MISSING_TEXT_BYTES
-        ]
-        keys = [key for code in codes if (key := self.key(code)) is not None]
-        if self.column.missing_range is None or self.type is not float:
+        if self.type is str:
+            return [c for c in self.missing if len(c.encode()) <= SPSS_MISSING_TEXT_BYTES][:3]
+        keys = [key for code in self.missing if (key := _key(code, "spss")) is not None]
+        if self.column.missing_range is None:
             return keys[:3]
         low, high = self.column.missing_range
         return [{"lo": float(low), "hi": float(high)}, *keys[:1]]
 
-    def spss_format(self) -> str | None:
-        """Whole numbers are shown without decimals, and dates with four-digit years."""
-        if self.type is datetime.date:
-            return "DATE11"
-        if self.type is float and all(v is None or v.is_integer() for v in self.values):
-            digits = max((len(spell_value(v)) for v in self.values if v is not None), default=1)
-            return f"F{min(digits, 40)}.0"
-        return None
+    def spss_measure(self) -> str:
+        if self.column.measure or self.column.ordered:
+            return self.column.measure or "ordinal"
+        amounts = self.column.kind in ("numeric", "date", "weight", "further_weight")
+        return "scale" if amounts and self.type is not str else "nominal"
 
 
 def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
     """These formats state sizes before rows, so the parts are gathered first."""
     whole, ending = pd.concat(parts, ignore_index=True), path.suffix.lower()
-    package = PACKAGES[ending]
-    names = dict(zip(_legal_names(list(whole.columns), package), whole.columns, strict=True))
-    stored = {n: _Stored.of(whole[old], schema.columns[old], package) for n, old in names.items()}
+    _, naming, label_bytes = PACKAGES[ending]
+    renamed = dict(zip(naming.legal(list(whole.columns)), whole.columns, strict=True))
+    stored = {n: _Stored.of(whole[old], schema.columns[old], ending) for n, old in renamed.items()}
     frame = pd.DataFrame({name: one.series() for name, one in stored.items()})
-    labels = [schema.columns[old].label or ("" if n == old else old) for n, old in names.items()]
+    labels = [schema.columns[old].label or ("" if n == old else old) for n, old in renamed.items()]
     shared: dict[str, Any] = {
         "file_label": SYNTHETIC_MARK,
-        "column_labels": [_cut(label, package.label_bytes) or None for label in labels],
+        "column_labels": [cut(label, label_bytes) or None for label in labels],
+        "variable_format": {
+            name.upper() if ending == ".por" else name: one.display_format
+            for name, one in stored.items()
+            if one.display_format
+        },
     }
     try:
-        if package is SPSS:
+        if ending == ".dta":
+            pyreadstat.write_dta(frame, path, **shared, **_stata_options(stored))
+        elif ending == ".por":
+            pyreadstat.write_por(frame, path, **shared)
+        elif ending == ".xpt":
+            pyreadstat.write_xport(frame, path, table_name="SYNTH", **shared)
+        else:
             options = _spss_options(stored)
             pyreadstat.write_sav(frame, path, compress=ending == ".zsav", **shared, **options)
-        elif package is STATA:
-            pyreadstat.write_dta(frame, path, **shared, **_stata_options(stored))
-        elif package is PORTABLE:
-            pyreadstat.write_por(frame, path, **shared)
-        else:
-            pyreadstat.write_xport(frame, path, table_name="SYNTH", **shared)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
         message = f"{ending} cannot hold this survey's text or labels; write .csv or .parquet"
         raise InputError(message) from None
@@ -142,9 +142,8 @@ def _spss_options(stored: dict[str, _Stored]) -> dict[str, Any]:
         "variable_value_labels": {
             n: s.value_labels(SPSS_VALUE_LABEL_BYTES) for n, s in stored.items()
         },
-        "missing_ranges": {name: one.missing() for name, one in stored.items()},
-        "variable_format": {n: shown for n, one in stored.items() if (shown := one.spss_format())},
-        "variable_measure": {name: _measure(one) for name, one in stored.items()},
+        "missing_ranges": {name: one.spss_missing() for name, one in stored.items()},
+        "variable_measure": {name: one.spss_measure() for name, one in stored.items()},
     }
 
 
@@ -152,53 +151,82 @@ def _stata_options(stored: dict[str, _Stored]) -> dict[str, Any]:
     return {
         "version": 14,  # the first in Unicode, and read by all later ones
         "variable_value_labels": {
-            n: s.value_labels(32_000) for n, s in stored.items() if s.type is int
+            n: s.value_labels(32_000) for n, s in stored.items() if s.type is not str
         },
         "missing_user_values": {name: one.tags for name, one in stored.items() if one.tags},
     }
 
 
-def _measure(stored: _Stored) -> str:
-    if stored.column.ordered:
-        return "ordinal"
-    amounts = stored.column.kind in ("numeric", "date", "weight", "further_weight")
-    return "scale" if amounts and stored.type is not str else "nominal"
+def _is_text(values: list[Value], column: Column) -> bool:
+    if any(isinstance(value, str) and not is_tag(value) for value in values):
+        return True
+    untyped = all(value is None or is_tag(value) for value in values) and not holds_dates(column)
+    return untyped and column.dtype in ("str", "object") and column.kind == "categorical"
 
 
-def _stored(value: Value, kind: type, package: _Package) -> Any:
-    if isinstance(value, str):  # a tag, which only Stata is given
-        return value[1].lower() if package is STATA and value != "._" else None
-    return int(value) if kind is int and isinstance(value, float) else value
+def _display_format(values: list[Value], column: Column, package: Package) -> str:
+    """The source's own, where it came from this package."""
+    own = column.display_format if column.source == package else ""
+    if (shows := _shows(values, column)) and not TimeFormat.of(package, own):
+        return DEFAULTS[package][shows]
+    numbers = [float(value) for value in values if isinstance(value, bool | float)]
+    if package != "spss" or (own and column.kind not in RENUMBERED):
+        return own
+    # SPSS shows a number that is too wide for its format as asterisks. Fresh ones may be.
+    digits = min(40, max((len(spell_value(number)) for number in numbers), default=1))
+    if own and (not (width := re.fullmatch(r"[FN](\d+).*", own)) or int(width[1]) >= digits):
+        return own
+    return f"F{digits}.0" if all(number.is_integer() for number in numbers) else ""
 
 
-def _fits_long(value: Value) -> bool:
+def _shows(values: list[Value], column: Column) -> Shows | None:
+    if holds_dates(column):
+        timed = any(isinstance(value, datetime.datetime) for value in values)
+        return "datetime" if timed else "date"
+    return "clock" if dtypes.holds_times(column.dtype) else None
+
+
+def _numbers(values: list[Value], shown: TimeFormat | None) -> list[Any]:
+    """Dates, times and flags as the package's numbers."""
+    numbers: list[Any] = [float(value) if isinstance(value, bool) else value for value in values]
+    for kind, clock in ((datetime.date, False), (datetime.timedelta, True)):
+        if shown and (places := [p for p, value in enumerate(values) if isinstance(value, kind)]):
+            times = np.array([values[p] for p in places], "m8[us]" if clock else "M8[s]")
+            counted = times / np.timedelta64(1, "s") if clock else dates.to_days(times)
+            for place, number in zip(places, shown.numbers(counted, clock).tolist(), strict=True):
+                numbers[place] = number
+    return numbers
+
+
+def _tagged(
+    values: list[Value], labels: dict[str, str], codes: list[str]
+) -> tuple[list[Value], dict[str, str]]:
+    """These codes as tags, with labels such as "-9 Refused". Any beyond the 26 tags are blank."""
+    taken = {value.lower() for value in values if isinstance(value, str)}
+    free = (f".{letter}" for letter in ascii_lowercase if f".{letter}" not in taken)
+    tags = dict(zip(codes, free, strict=False))
+    named = {tag: f"{code} {labels.get(code, '')}".strip() for code, tag in tags.items()}
+    return (
+        [tags.get(spell_value(value)) if isinstance(value, float) else value for value in values],
+        {code: text for code, text in labels.items() if is_tag(code)} | named,
+    )
+
+
+def _tag(code: str, package: Package) -> str | None:
+    """pyreadstat writes tags only to Stata. Elsewhere they are plain missing values."""
+    return code[1].lower() if package == "stata" and code != "._" else None
+
+
+def _key(code: str, package: Package) -> float | str | None:
+    """A code as the key of a number's label; None where the package cannot label it."""
+    if is_tag(code):
+        return _tag(code, package)
+    if not re.match(PLAIN_NUMBER, code):
+        return None
+    if package != "stata":
+        return float(code)
+    return int(float(code)) if _fits_long(float(code)) else None
+
+
+def _fits_long(value: object) -> bool:
     return not isinstance(value, float) or (value.is_integer() and abs(value) <= STATA_LONG)
-
-
-def _legal_names(names: Sequence[str], package: _Package) -> list[str]:
-    """Names that the package takes as they are stay; the others change as little as need be."""
-    wanted = [_legal(name, package) for name in names]
-    taken: set[str] = set()
-    legal = {}
-    for place in sorted(range(len(names)), key=lambda place: wanted[place] != names[place]):
-        name, number = wanted[place], 1
-        while (key := name if package is STATA else name.upper()) in taken:
-            number += 1
-            name = f"{_cut(wanted[place], package.name_bytes - len(str(number)) - 1)}_{number}"
-        taken.add(key)
-        legal[place] = name
-    return [legal[place] for place in range(len(names))]
-
-
-def _legal(name: str, package: _Package) -> str:
-    if re.search(package.illegal, name):
-        unaccented = re.sub("[\u0300-\u036f]", "", normalize("NFKD", name))
-        name = re.sub(package.illegal, "_", unaccented)
-    starts_well = name[:1].isalpha() or (name[:1] == "_" and package in (STATA, TRANSPORT))
-    if not starts_well or name.lower() in package.reserved.split():
-        name = f"v{name}"
-    return _cut(name, package.name_bytes)
-
-
-def _cut(text: str, most_bytes: int) -> str:
-    return text.encode()[:most_bytes].decode(errors="ignore")

@@ -1,23 +1,37 @@
 """Parquet. Labels and missing codes travel in the file's metadata."""
 
+import datetime
 import json
 from collections.abc import Collection, Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from raysynth.survey.cells import Cells
+from raysynth.survey import dtypes
+from raysynth.survey.cells import Cells, matches
 from raysynth.survey.formats import SYNTHETIC_MARK
 from raysynth.survey.formats.failures import reading_as
 from raysynth.survey.limits import check_size
-from raysynth.survey.schema import Reading, Schema
+from raysynth.survey.schema import MISSING_TAG, Column, Reading, Schema
 from raysynth.survey.table import CellTable
 
 LABELS_KEY = b"raysynth.labels"
-LABEL_FIELDS = {"label", "value_labels", "missing", "missing_range"}
+LABEL_FIELDS = {"label", "value_labels", "missing", "missing_range", "measure"}
+# By a column's dtype: its type in the file, and the types of the objects that it then holds.
+OBJECT_TYPES: dict[str, tuple[pa.DataType, set[type]]] = {
+    "object[boolean]": (pa.bool_(), {bool}),
+    "object[number]": (pa.float64(), {int, float}),
+    "object[date]": (pa.date32(), {datetime.date}),
+    "object[datetime]": (pa.timestamp("us"), {datetime.datetime}),
+    "object[time]": (pa.time64("us"), {datetime.time}),
+    "object[duration]": (pa.duration("us"), {datetime.timedelta}),
+}
 
 
 def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
@@ -42,32 +56,45 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
 
 
 def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
-    tables = (pa.Table.from_pandas(_storable(part), preserve_index=False) for part in parts)
+    tables = (_table(part, schema) for part in parts)
     first = next(tables)
     labels = {
         name: schema.columns[name].model_dump(include=LABEL_FIELDS, exclude_defaults=True)
         for name in first.column_names
     }
     marks = {b"synthetic": SYNTHETIC_MARK, LABELS_KEY: json.dumps(labels)}
-    # A column of objects that is blank in the first part has no type yet.
-    fields = [f.with_type(pa.string()) if pa.types.is_null(f.type) else f for f in first.schema]
-    layout = pa.schema(fields, first.schema.metadata | marks)
+    layout = first.schema.with_metadata(first.schema.metadata | marks)
     with pq.ParquetWriter(path, layout) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(layout))
 
 
-def _storable(part: pd.DataFrame) -> pd.DataFrame:
-    """A column has one type in Parquet, so numbers among words become text."""
-    for name, series in part.items():
-        if series.dtype == object and pd.api.types.infer_dtype(series) in (
-            "mixed",
-            "mixed-integer",
-        ):
-            cells = Cells.from_series(series)
-            part[name] = (
-                cells.texts.take(pa.array(cells.codes, mask=~cells.filled[cells.codes]))
-                .to_pandas()
-                .array
-            )
-    return part
+def _table(part: pd.DataFrame, schema: Schema) -> pa.Table:
+    """The schema decides each column's type, so that every part has the same."""
+    types = {}
+    for name, series in list(part.items()):
+        column = schema.columns[str(name)]
+        numbers = dtypes.family(column.dtype) in "iuf"
+        if series.dtype == object or (numbers and series.dtype != column.dtype):
+            part[name], types[name] = _storable(series, column)
+    stated = pa.Schema.from_pandas(part[:0], preserve_index=False)
+    fields = [field.with_type(types.get(field.name) or field.type) for field in stated]
+    return pa.Table.from_pandas(part, pa.schema(fields), preserve_index=False)
+
+
+def _storable(series: pd.Series, column: Column) -> tuple[Any, pa.DataType | None]:
+    """A column has one type in Parquet. Tags are blanks, and any other stray code makes it text."""
+    cells = Cells.from_series(series)
+    texts = pa.concat_arrays([cells.texts, pa.array(column.special, pa.string())])
+    untagged = pc.if_else(matches(texts, f"^{MISSING_TAG.pattern}$"), "", texts)
+    if column.dtype in OBJECT_TYPES or dtypes.family(column.dtype) in "iuf":
+        distinct = dtypes.from_texts(untagged, np.arange(len(texts)), column)
+        if distinct.dtype != object:
+            return distinct.array.take(cells.codes), None
+        held = {type(value) for value in distinct.dropna()}
+        if column.dtype == "object[number]" and held <= {int} and column.kind != "numeric":
+            return distinct.array.take(cells.codes), pa.int64()
+        if column.dtype in OBJECT_TYPES and held <= OBJECT_TYPES[column.dtype][1]:
+            return distinct.array.take(cells.codes), OBJECT_TYPES[column.dtype][0]
+    rows = cells.texts.take(pa.array(cells.codes, mask=~cells.filled[cells.codes]))
+    return rows.to_pandas().array, pa.string()

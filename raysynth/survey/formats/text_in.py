@@ -29,6 +29,7 @@ from raysynth.survey.schema import Reading, advice
 from raysynth.survey.table import CellTable
 
 DELIMITERS = ",;\t|"
+ESCAPED_QUOTE = rb'\\"\w'  # as R's write.table opens a quotation in a text
 BLOCK = 2**24
 HEAD_BYTES = 2**21
 MIN_SWALLOWED_WIDTH = 4  # in narrower files, an address of two lines can look like a row
@@ -66,12 +67,15 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
     with reading_as("CSV", path):
         lines = _count_lines(path)
         data, encoding = _as_utf8(path, reading.encoding)
+        if data.startswith(b'"') and re.search(ESCAPED_QUOTE, data):
+            data = data.replace(b'\\"', b'""')
         text = data[:HEAD_BYTES].decode(errors="ignore")
         count = HEAD_ROWS + (reading.header_row or 0)
-        heads = [_Head.split(text, mark, count) for mark in reading.delimiter or DELIMITERS]
-        head = max(heads, key=lambda head: head.merit(names))
+        head = _best_head(text, reading, names, count)
         header = find_header(head.rows, reading, names, path)
         headers, skipped = _headers(head.rows[header:]), head.last_lines[header]
+        if _has_row_names(head, header, text, path):
+            headers = ["", *headers]
         limits.check_size(lines - skipped, len(headers), path)
         if text.split("\n", skipped)[:skipped][-1].count(f"{head.delimiter} ") >= len(headers) - 1:
             # Arrow takes a quote for a quote only right after the delimiter.
@@ -81,6 +85,33 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
     if encoding == "cp1252" and reading.encoding is None:
         return table.noting(f"Read the text as Windows-1252; if it is not, {advice('encoding')}.")
     return table
+
+
+def _best_head(text: str, reading: Reading, names: Collection[str], count: int) -> _Head:
+    if reading.delimiter and reading.binding:
+        return _Head.split(text, reading.delimiter, count)
+    heads = [_Head.split(text, mark, count) for mark in (reading.delimiter or "") + DELIMITERS]
+    head = max(heads, key=lambda head: head.merit(names))
+    # Spaces are common in text, so they are the delimiter only where no other will do.
+    spaced = _Head.split(text, " ", count)
+    (named, even, _), (other_named, other_even, _) = spaced.merit(names), head.merit(names)
+    quoted = re.match(r'"[^"\n]*"( "[^"\n]*")+\r?\n', text)
+    return spaced if quoted or (named > other_named and even >= other_even) else head
+
+
+def _has_row_names(head: _Head, header: int, text: str, path: Path) -> bool:
+    """R's write.table starts each row with its name, for which the header has no field."""
+    width, rows = len(head.rows[header]), [row for row in head.rows[header + 1 :] if any(row)]
+    wider = [row for row in rows if len(row) == width + 1]
+    if 2 * len(wider) <= len(rows) or not any(row[-1] for row in wider):
+        return False
+    below = io.StringIO(text, newline=None).readlines()[head.last_lines[header]]
+    if not re.match(r'"\d+"', below):
+        raise InputError(
+            f"{path}: the rows have {width + 1} fields where the header has {width}. Add the "
+            "name that it lacks; or, with R's write.table, set row.names = FALSE"
+        )
+    return True
 
 
 def _count_lines(path: Path) -> int:

@@ -1,24 +1,28 @@
 """What a column of a known kind needs besides: its type, its special codes, its dates' form."""
 
-from collections.abc import Collection
+from bisect import bisect_left
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from raysynth.errors import InputError
-from raysynth.survey import dates
+from raysynth.survey import dates, dtypes
 from raysynth.survey.cells import UNTYPED, Cells, parse_codes, spell_numbers
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import MAX_WORDS, Profile
 from raysynth.survey.inference.special import find_special, stated_missing
-from raysynth.survey.schema import Column, Kind
+from raysynth.survey.schema import MISSING_TAG, Column, Kind, Precision
 from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 LONGEST_CODE = 1e15  # spreadsheets keep 15 digits
 AMOUNTS: tuple[Kind, ...] = ("numeric", "weight", "further_weight", "replicate_weight")
 PLACEHOLDER_YEARS = (1800, 2200)  # dates outside stand for "unknown" or "not yet"
 PLACEHOLDER_DATES = ("1899-12-30", "1899-12-31", "1900-01-01")
-LIFELONG_DAYS = 10 * 365
+LIFELONG_DAYS = 10 * 365  # dates that span more may be dates of birth
+BEYOND_A_DAY = r"^(-\d+|2[4-9]|[3-9]\d|\d{3,}):"
+GRIDS: tuple[Precision, ...] = ("half-year", "quarter", "month", "week", "day", "minute", "second")
 
 
 def describe(
@@ -26,7 +30,7 @@ def describe(
 ) -> Column:
     """The whole column. `stated` names the fields that the user set; `order` is that of dates."""
     column = profile.known
-    found: dict[str, Any] = {"dtype": _dtype(profile)}
+    found: dict[str, Any] = {"dtype": _dtype(profile, households)}
     if column.kind in AMOUNTS:
         _check_numbers(profile)
     if column.kind == "numeric":
@@ -38,26 +42,40 @@ def describe(
     return column.model_copy(update=found)
 
 
-def _dtype(profile: Profile) -> str:
-    cells = profile.cells
-    if cells.dtype != UNTYPED:
+def _common(cells: Cells, chosen: np.ndarray, households: np.ndarray | None) -> bool:
+    """Whether enough households hold the chosen texts for a stored detail to rest on them."""
+    if households is None or cells.counts[chosen].sum() < MIN_HOUSEHOLDS:
+        return bool(cells.counts[chosen].sum() >= MIN_HOUSEHOLDS)
+    return bool(np.count_nonzero(np.bincount(households[chosen[cells.codes]])) >= MIN_HOUSEHOLDS)
+
+
+def _dtype(profile: Profile, households: np.ndarray | None) -> str:
+    """The type that the source states, or else one that suits all but a few households."""
+    cells, column = profile.cells, profile.known
+
+    def common(chosen: np.ndarray) -> bool:
+        return _common(cells, chosen, households)
+
+    if cells.dtype == "object[datetime]" and not column.source:
+        return cells.dtype if common(cells.matches(":")) else "object[date]"
+    if cells.dtype == "object[duration]" and column.source:
+        return cells.dtype if common(cells.matches(BEYOND_A_DAY)) else "object[time]"
+    if cells.dtype == UNTYPED:
+        text = cells.words & ~_tags(cells)
+        if column.kind not in AMOUNTS:
+            # Codes are given back as numbers only where that leaves each as it was written.
+            respelled = pc.not_equal(spell_numbers(cells.numbers), cells.texts)
+            changed = np.asarray(respelled) | (np.abs(cells.numbers) >= LONGEST_CODE)
+            text |= changed & ~np.isnan(cells.numbers)
+        if common(text):
+            return "str"
+    elif not column.source or dtypes.family(cells.dtype) not in "if":
         return cells.dtype
-    if profile.known.kind not in AMOUNTS:
-        return _code_dtype(cells)
-    # A stray word is never released, so the type must not show that there was one.
-    if (cells.counts[cells.words] >= MIN_HOUSEHOLDS).any():
-        return "str"
-    return "float64" if (cells.numbers % 1 > 0).any() else "Int64"
+    return "float64" if common(cells.numbers % 1 > 0) else "Int64"
 
 
-def _code_dtype(cells: Cells) -> str:
-    """Codes are given back as numbers only where that leaves each as it was written."""
-    if cells.words.any():
-        return "str"
-    texts, numbers = cells.texts.filter(cells.filled), cells.numbers[cells.filled]
-    if (np.abs(numbers) >= LONGEST_CODE).any() or not spell_numbers(numbers).equals(texts):
-        return "str"
-    return "Int64" if len(numbers) and not (numbers % 1).any() else "float64"
+def _tags(cells: Cells) -> np.ndarray:
+    return cells.matches(f"^{MISSING_TAG.pattern}$")
 
 
 def _weight_codes(profile: Profile) -> tuple[str, ...]:
@@ -86,13 +104,14 @@ def _number_details(
         return {}
     common = profile.holders(households) >= MIN_HOUSEHOLDS
     if stated:
-        # A schema file shows no rare value, so it cannot have ruled on one.
+        # A schema file lists no rare code, so the rare ones that were found stay special.
         listed = np.isin(cells.numbers, parse_codes(column.special))
         special = (special & ~common) | listed | stated_missing(profile)
     numbers = spell_numbers(np.unique(cells.numbers[special])).to_pylist()
     words = sorted(cells.texts.filter(cells.words).to_pylist())
     codes = tuple(dict.fromkeys([*column.special, *numbers, *words]))
     shown = {*codes, *spell_numbers(cells.numbers[common & ~cells.words]).to_pylist()}
+    shown.update(cells.texts.filter(common).to_pylist())
     labels = {code: text for code, text in column.value_labels.items() if code in shown}
     return {"special": codes, "value_labels": labels}
 
@@ -103,29 +122,49 @@ def _date_details(
     cells, column = profile.cells, profile.known
     found = dates.read_dates(profile.name, cells, column.date_format, order)
     unread = cells.filled & np.isnan(found.days)
-    if unread.sum() > max(MAX_WORDS, profile.distinct // 10) or (
-        unread.any() and np.isnan(found.days).all()
+    words = unread & ~_tags(cells) & (cells.words | (not dtypes.holds_dates(cells.dtype)))
+    if words.sum() > max(MAX_WORDS, profile.distinct // 10) or (
+        words.any() and np.isnan(found.days).all()
     ):
         raise InputError(
             f"column {profile.name!r} has dates that cannot be read, first in "
-            f"{cells.first_row(unread)}; give the column a date_format in a schema file"
+            f"{cells.first_row(words)}; give the column a date_format in a schema file"
         )
     earliest, latest = dates.iso_days([f"{year}-01-01" for year in PLACEHOLDER_YEARS])
     special = np.isin(found.days, dates.iso_days(PLACEHOLDER_DATES))
     special |= ((found.days < earliest) | (found.days >= latest)) & (found.days % 1 == 0)
     if stated:
         special &= profile.holders(households) < MIN_HOUSEHOLDS
+    special |= np.isin(found.days, dates.iso_days([*column.missing, *column.special]))
     codes = [*column.special, *sorted(dates.spell_days(found.days[special]).to_pylist())]
+    codes += sorted(cells.texts.filter(unread).to_pylist())
     details = {"special": tuple(dict.fromkeys(codes)), "date_format": found.format}
     if column.precision:
         return details
-    return details | _precision(profile, found.days[np.isfinite(found.days) & ~special])
+    return details | _precision(profile, np.where(special, np.nan, found.days), households)
 
 
-def _precision(profile: Profile, days: np.ndarray) -> dict[str, Any]:
-    scattered = len(np.unique(days - dates.coarsen(days, "month"))) > 4  # not just months' ends
-    if profile.hints(hints.BIRTH) or (scattered and np.ptp(days) > LIFELONG_DAYS):
+def _precision(profile: Profile, days: np.ndarray, households: np.ndarray | None) -> dict[str, Any]:
+    """The coarsest grid that holds all but a few households' dates; for births, the year."""
+    cells, dated = profile.cells, ~np.isnan(days)
+
+    def common(chosen: np.ndarray) -> bool:
+        return _common(cells, chosen & dated, households)
+
+    if profile.hints(hints.BIRTH) or _lifelong(days, cells.counts, common):
         return {"precision": "year", "reason": "may be dates of birth, so only the year is kept"}
-    if (days == dates.coarsen(days, "month")).all():
-        return {"precision": "month"}
-    return {"precision": "second" if (days % 1).any() else "day"}
+    on_grids = ((grid, days == dates.coarsen(days, grid)) for grid in GRIDS)
+    return {"precision": next((g for g, on in on_grids if common(on) and not common(~on)), "day")}
+
+
+def _lifelong(days: np.ndarray, counts: np.ndarray, common: Callable[[np.ndarray], bool]) -> bool:
+    """Whether the dates fall on any day of the month, and span many years."""
+    dated = ~np.isnan(days)
+    day_of_month = np.nan_to_num(days - dates.coarsen(days, "month")).astype(int)
+    # The last days of months make four days of the month, 28 to 31. Birthdays make more.
+    usual = np.argsort(-np.bincount(day_of_month[dated], counts[dated], 31), kind="stable")[:4]
+    if not common(~np.isin(day_of_month, usual)):
+        return False
+    distinct = np.unique(days[dated])
+    first = distinct[bisect_left(distinct, True, key=lambda day: common(days <= day))]
+    return common(days > first + LIFELONG_DAYS)
