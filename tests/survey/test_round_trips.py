@@ -177,7 +177,7 @@ def test_drawn_durations_and_codes_among_dates_keep_their_meaning(tmp_path, rng)
         tmp_path / "in.sav",
         {"hours": np.rint(3_600 * hours), "start": start, "undeclared": start},
         variable_format={"hours": "TIME8", "start": "EDATE10", "undeclared": "EDATE10"},
-        missing_ranges={"start": [-9]},
+        missing_ranges={"start": [{"lo": -1e300, "hi": -1}]},
         variable_value_labels={"start": {-9: "Refused"}},
     )
     model = fitted(read_survey(path, "w"))
@@ -186,7 +186,7 @@ def test_drawn_durations_and_codes_among_dates_keep_their_meaning(tmp_path, rng)
     for name in ("start", "undeclared"):
         assert rows[name].count(-9) == pytest.approx(250, abs=40)
         assert min(set(rows[name]) - {-9}) >= SPSS_2024
-    assert about.missing_ranges == {"start": [{"lo": -9, "hi": -9}]}
+    assert about.missing_ranges == {"start": [{"lo": -1e300, "hi": -1}]}
     assert about.variable_value_labels == {"start": {-9: "Refused"}}
     rows, about = load(*model.write(tmp_path / "out.dta", seed=0))
     assert about.variable_value_labels["start"] == {"a": "-9 Refused"}
@@ -327,13 +327,19 @@ def test_type_and_precision_rest_on_five_households(usual, odd, tmp_path):
     assert details(0) == details(4) != details(5)
 
 
-@pytest.mark.parametrize("ending", [".xlsx", ".dta"])
-@pytest.mark.parametrize("extreme", [np.inf, 1e300, -1e200, 1e-320])
-def test_extreme_numbers_raise_no_warning(extreme, ending, tmp_path, rng):
-    amounts = np.where(np.arange(ROWS) % 10, rng.lognormal(5, 1, ROWS).round(2), extreme)
-    frame = pd.DataFrame({"x": amounts, "rare": np.append(amounts[1:10].repeat(30)[:239], extreme)})
+@pytest.mark.parametrize("extreme", [np.inf, -1.79e308, 1e200, 1e-320])
+def test_extreme_numbers_raise_no_warning(extreme, tmp_path, rng):
+    amounts = rng.lognormal(5, 1, ROWS).round(2)
+    common, rare = np.where(np.arange(ROWS) % 10, amounts, extreme), np.append(amounts[1:], extreme)
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
-        fitted(Survey(frame.assign(w=1.0), "w")).write(tmp_path / f"out{ending}", seed=0)
+        survey = Survey(pd.DataFrame({"common": common, "rare": rare, "w": 1.0}), "w")
+        rs.evaluate(survey, *fitted(survey).write(tmp_path / "out.csv", seed=0))
+
+
+@pytest.mark.parametrize("unit", [1e200, 1e-310])
+def test_amounts_of_absurd_size_are_refused(unit, rng):
+    with pytest.raises(InputError, match="'x' has numbers too large or too small"):
+        Survey(pd.DataFrame({"x": unit * rng.lognormal(0, 1, ROWS), "w": 1.0}), "w", numeric="x")
 
 
 def test_gss_reads_in_r_with_its_numbers_as_numbers(surveys, tmp_path, haven):

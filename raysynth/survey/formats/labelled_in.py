@@ -38,6 +38,7 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
     ending = path.suffix.lower()
     what, reader = FORMATS[ending]
     options: dict[str, Any] = {} if ending in (".por", ".xpt") else {"user_missing": True}
+    options["disable_datetime_conversion"] = True
     if ending == ".dta":
         # In a DataFrame, pyreadstat leaves an integer column's "." uninitialised after a tag.
         options["output_format"] = "dict"
@@ -49,7 +50,7 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
         if ending == ".xpt":  # which states no count of rows
             rows = _transport_rows(path, about)
         check_size(rows or 0, about.number_columns, path)
-        frame, about = reader(path, disable_datetime_conversion=True, **options)
+        frame, about = reader(path, **options)
     labels, notes = about.variable_value_labels, []
     if ending == ".sas7bdat" and (catalog := _find_catalog(path, reading, about)):
         labels = _catalog_labels(catalog, about)

@@ -8,7 +8,8 @@ from raysynth.survey.cells import Cells, spell_seconds
 from raysynth.survey.formats.time_formats import TimeFormat
 
 CODE = r"^(0|-[1-9]|-?(77+|88+|9+[6-9]))$"
-FIRST_DAY, LAST_DAY = dates.to_days(np.array(["1600-01-01", "9999-12-31T23:59:59"], "M8[s]"))
+# SPSS counts from October 1582, so its small numbers fall before the first day.
+FIRST_DAY, LAST_DAY = dates.to_days(np.array(["1583-01-01", "9999-12-31T23:59:59"], "M8[s]"))
 YEAR = 365  # days
 LARGEST = 1e15  # of a number that may be a date in any unit
 

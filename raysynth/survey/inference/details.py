@@ -17,6 +17,7 @@ from raysynth.survey.schema import MISSING_TAG, Column, Kind, Precision
 from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 LONGEST_CODE = 1e15  # spreadsheets keep 15 digits
+LARGEST = 1e100  # of an amount; sums of weighted squares must not overflow
 AMOUNTS: tuple[Kind, ...] = ("numeric", "weight", "further_weight", "replicate_weight")
 PLACEHOLDER_YEARS = (1800, 2200)  # dates outside stand for "unknown" or "not yet"
 PLACEHOLDER_DATES = ("1899-12-30", "1899-12-31", "1900-01-01")
@@ -95,18 +96,31 @@ def _check_numbers(profile: Profile) -> None:
         )
 
 
+def _absurd(profile: Profile) -> np.ndarray:
+    """A few numbers of absurd size, such as SPSS's missing value -1.8e308. They are codes."""
+    sizes = np.nan_to_num(np.abs(profile.cells.numbers))
+    if (sizes > LARGEST).sum() > MAX_WORDS or 0 < sizes.max() < 1 / LARGEST:
+        raise InputError(
+            f"column {profile.name!r} has numbers too large or too small to compute with; "
+            "give it in another unit"
+        )
+    tiny = (sizes > 0) & (sizes < 1 / LARGEST)
+    return (sizes > LARGEST) | (tiny & (tiny.sum() <= MAX_WORDS))
+
+
 def _number_details(
     profile: Profile, stated: bool, households: np.ndarray | None
 ) -> dict[str, Any]:
     cells, column = profile.cells, profile.known
-    special = find_special(profile)
+    absurd = _absurd(profile)
+    special = find_special(profile) | absurd
     if not (special.any() or cells.words.any() or column.value_labels):
         return {}
     common = profile.holders(households) >= MIN_HOUSEHOLDS
     if stated:
         # A schema file lists no rare code, so the rare ones that were found stay special.
         listed = np.isin(cells.numbers, parse_codes(column.special))
-        special = (special & ~common) | listed | stated_missing(profile)
+        special = (special & ~common) | listed | stated_missing(profile) | absurd
     numbers = spell_numbers(np.unique(cells.numbers[special])).to_pylist()
     words = sorted(cells.texts.filter(cells.words).to_pylist())
     codes = tuple(dict.fromkeys([*column.special, *numbers, *words]))
