@@ -12,6 +12,7 @@ import torch
 
 from benchmarks.plain_wgan_gp import PlainWganGp
 from benchmarks.surveys import NAMES, read_bench, shared_folder, simulated_survey
+from raysynth.disclosure.policy import Policy
 from raysynth.encoding.table import encode_table
 from raysynth.generators.adversarial.wgan_gp import PenaltyGame, PenaltySettings, WganGp
 from raysynth.generators.base import Team
@@ -42,7 +43,7 @@ def main():
     torch.set_num_threads(options.threads)
     rng = np.random.default_rng(0)
     survey = simulated_survey() if options.survey == "simulated" else read_bench(options.survey)
-    table = encode_table(survey.variables, survey.weights, survey.households, {}, 72, 5, rng)
+    table = encode_table(survey.variables, survey.weights, survey.households, {}, 72, Policy(), rng)
 
     def fast(precision):
         settings = PenaltySettings(

@@ -14,6 +14,8 @@ import pandas as pd
 from pydantic import field_validator
 
 from raysynth.atomic import write_text
+from raysynth.disclosure.gate import LIMITS
+from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.copies import copy_excess
@@ -23,12 +25,13 @@ from raysynth.metrics.reference import Pool, Reference
 from raysynth.metrics.scoring import Outcome, run_metrics
 from raysynth.metrics.settings import MetricSettings
 from raysynth.metrics.threads import ThreadPool
-from raysynth.metrics.thresholds import DEFAULTS, check_thresholds
+from raysynth.metrics.thresholds import check_thresholds
 from raysynth.report.answers import summarise
 from raysynth.report.page import render
 from raysynth.report.wording import Wording
 from raysynth.survey.survey import Survey, Table
-from raysynth.survey.variable import MIN_HOUSEHOLDS, MISSING
+from raysynth.survey.table import listed
+from raysynth.survey.variable import MISSING
 
 MOST_OVERLAP = 0.1  # of the holdout, that may repeat training rows beyond chance
 NEARLY_ALL, LEAST_ANSWERS = 0.9, 100
@@ -52,7 +55,7 @@ class EvaluationSettings(MetricSettings):
     @field_validator("skip")
     @classmethod
     def _optional_metrics(cls, skip: tuple[str, ...]) -> tuple[str, ...]:
-        optional = [name for name, one in METRICS.items() if not DEFAULTS.keys() & one.measures]
+        optional = [name for name, one in METRICS.items() if not LIMITS.keys() & one.measures]
         for name in set(skip).difference(optional):
             raise ValueError(f"{name!r} cannot be skipped; these can: {', '.join(optional)}")
         return skip
@@ -146,7 +149,7 @@ def evaluate(
         files["holdout"] = real.read_like(holdout)
     _check_codes(real, files["synthetic"])
 
-    reference = Reference(real, files.get("holdout"), chosen.min_households)
+    reference = Reference(real, files.get("holdout"), chosen.policy)
     check_holdout(reference)
     left_out, pool = chosen.left_out(), pool or ThreadPool(reference)
     names = [name for name in METRICS if name not in left_out]
@@ -160,17 +163,27 @@ def evaluate(
     for name, reason in left_out.items():
         outcomes[name] = Outcome.without_values(name, NoResult("unavailable", reason))
     weighting = f"with the weight {real.schema.weight}" if real.schema.weight else "unweighted"
+    notes = [
+        f"In the {role} file: {note}"
+        for role, file in files.items()
+        for note in file.notes
+        if file.notes != real.notes  # a part of the real survey has that one's
+    ]
+    if clipped := [name for name in real.answers if any(name in one for one in reference.limits)]:
+        notes.append(
+            f"Outliers in {listed(clipped)} count as the nearest other value, to hide them."
+        )
+    encoded = reference.train_rows, reference.encode(files["synthetic"]), reference.holdout_rows
     findings = Findings(
         seed,
         chosen.min_households,
-        [
-            f"In the {role} file: {note}"
-            for role, file in files.items()
-            for note in file.notes
-            if file.notes != real.notes  # a part of the real survey has that one's
-        ],
+        notes,
         [f"Scored by raysynth {version('raysynth')}, {weighting}."],
-        {role: FileSize.of(survey) for role, survey in files.items()},
+        {
+            role: FileSize.of(one)
+            for role, one in zip(files, encoded, strict=False)
+            if one is not None
+        },
         list(real.answers),
         check_thresholds(all_scores(outcomes), chosen.thresholds),
         {name: outcomes[name] for name in METRICS},
@@ -196,7 +209,7 @@ def _check_codes(real: Survey, synthetic: Survey) -> None:
         codes = synthetic.variables[name].codes_in((MISSING, *variable.labels), -2)
         if np.sum(codes == -2) <= NEARLY_ALL * np.count_nonzero(codes):
             continue
-        common = variable.common_labels(real.households, MIN_HOUSEHOLDS)
+        common = variable.common_labels(real.households, Policy())
         answered = variable.codes_in((MISSING,), 1) == 1
         familiar = variable.codes_in(common, -2)[answered] >= 0
         if familiar.sum() > max(LEAST_ANSWERS, NEARLY_ALL * len(familiar)):

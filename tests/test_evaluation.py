@@ -17,14 +17,14 @@ import tomli_w
 import raysynth as rs
 from benchmarks.surveys import simulated_survey
 from raysynth.cli import evaluate as verb
+from raysynth.disclosure.gate import LIMITS
 from raysynth.evaluation import EvaluationSettings
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.reference import Reference
-from raysynth.metrics.thresholds import DEFAULTS
 from raysynth.report import answers
 from raysynth.survey.simulated import NUMERIC, draw_sample, simulate_population
 
-OPTIONAL = [name for name, one in METRICS.items() if not DEFAULTS.keys() & one.measures]
+OPTIONAL = [name for name, one in METRICS.items() if not LIMITS.keys() & one.measures]
 
 
 def only(*names):
@@ -152,7 +152,8 @@ def test_a_lacking_weight_is_said_of_a_file_and_refused_of_a_holdout(real, unsee
 
 def test_a_higher_rarity_threshold_screens_the_report(real, unseen):
     frame = real[0].frame
-    frame.loc[frame.household.isin(frame.household.unique()[:9]), "tenure"] = "windmill"
+    nine = frame.household.isin(frame.household.unique()[:9])
+    frame.loc[nine, ["tenure", "weight"]] = ["windmill", 25.0]  # so that none dominates
     survey, analyses = rs.Survey(frame, "weight"), [{"kind": "share", "variable": "tenure"}]
     for least, shown in ((5, True), (10, False)):
         settings = only("variables", "estimates") | {"min_households": least, "analyses": analyses}
@@ -325,7 +326,7 @@ def test_no_rare_value_reaches_any_output(real, tmp_path):
     frame = real[0].frame[:600].astype({"income": float, "earnings": float})
     frame = frame.assign(income=frame.income + np.random.default_rng(0).random(600).round(5))
     family = frame.household == frame.household.mode()[0]
-    frame.loc[family, ["region", "income", "weight"]] = ["Atlantis", 87654321.0, 9_000.0]
+    frame.loc[family, ["region", "income", "weight"]] = ["Atlantis", 87654321.0, 300.0]
     frame.loc[family, "earnings"] = 7654321.0
     train = rs.Survey(frame, "weight", "household", numeric=NUMERIC)
     analyses = [

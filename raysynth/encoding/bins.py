@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raysynth.encoding.cuts import Distinct, bin_cuts, enclose, round_cuts, split_at
-from raysynth.encoding.extremes import cap_top
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.rare_values import ValueCounts
+from raysynth.disclosure.top_coding import top_and_bottom_code
+from raysynth.encoding.cuts import bin_cuts, enclose, round_cuts, split_at
 from raysynth.encoding.rounding import GRAINS, count_decimals, heaping
 from raysynth.survey.members import first_rows
 
@@ -45,34 +47,29 @@ def fit_bins(
     households: np.ndarray,
     breaks: np.ndarray,
     count: int,
-    threshold: int,
+    policy: Policy,
 ) -> tuple[list[Bin], int, np.ndarray, np.ndarray]:
     """About `count` bins that straddle none of the `breaks`.
 
     Returns them, the column's decimals, the capped values and each row's bin. A row's bin is -1
     where too few households have a number of its sign.
     """
-    raw = Distinct.of(values, weights, households)
-    common = raw.values[raw.holders >= threshold]
-    rare = raw.values[raw.holders < threshold]
-    decimals = count_decimals(raw.values, raw.holders, threshold)
-    values = cap_top(values, weights, households, common, decimals, threshold)
-    if values.min() == values.max():
-        common = values[:1]
-    values = 0.0 - cap_top(-values, weights, households, -common, decimals, threshold)
-
-    distinct = Distinct.of(values, weights, households)
-    storable = (distinct.holders >= threshold) & ~np.isin(distinct.values, rare)
+    raw = ValueCounts.of(values, weights, households, policy)
+    decimals = count_decimals(raw.values, raw.holders, policy)
+    frequent = raw.values[raw.frequent]
+    values = top_and_bottom_code(values, weights, households, frequent, decimals, policy)
+    distinct = ValueCounts.of(values, weights, households, policy)
+    storable = distinct.frequent & ~np.isin(distinct.values, raw.values[~raw.frequent])
     step = 10.0**-decimals
     bin_of = np.full(len(distinct.values), -1)
     bins: list[Bin] = []
     for sign in (-1, 0, 1):
         members = np.flatnonzero(np.sign(distinct.values) == sign)
-        if distinct.enough(members, threshold):
-            cuts = bin_cuts(distinct, members, breaks, count, step, threshold)
-            for group in split_at(distinct, members, cuts, breaks, threshold):
+        if distinct.frequent_together(members):
+            cuts = bin_cuts(distinct, members, breaks, count, step)
+            for group in split_at(distinct, members, cuts, breaks):
                 bin_of[group] = len(bins)
-                bins.append(_describe(distinct, group, storable[group], cuts, step, threshold))
+                bins.append(_describe(distinct, group, storable[group], cuts, step))
     return bins, decimals, values, bin_of[np.searchsorted(distinct.values, values)]
 
 
@@ -104,24 +101,25 @@ def draw_numbers(
 
 
 def _describe(
-    distinct: Distinct,
+    distinct: ValueCounts,
     group: np.ndarray,
     storable: np.ndarray,
     cuts: np.ndarray,
     step: float,
-    threshold: int,
 ) -> Bin:
     spikes, rest = group[storable], group[~storable]
     found = [
         (distinct.values[one], distinct.values[one], distinct.weights[one], 0.5) for one in spikes
     ]
     heaps: list[float] = []
-    if distinct.enough(rest, threshold):
+    if distinct.frequent_together(rest):
         parts = min(PIECES_PER_BIN, distinct.holders[rest].sum() // PIECE_HOUSEHOLDS)
         places = len(rest) * np.arange(1, parts) // max(parts, 1)
         cuts = np.union1d(cuts, round_cuts(distinct.values[rest], places, step))
-        for part in split_at(distinct, rest, cuts, np.empty(0), threshold):
+        for part in split_at(distinct, rest, cuts, np.empty(0)):
             values, weights = distinct.values[part], distinct.weights[part]
+            # A household alone in a gap between the others must not stretch the range to itself.
+            values = np.clip(values, *distinct.outlier_limits(part))
             low, high = enclose(values, cuts, step)
             mean = (np.average(values, weights=weights) - low) / (high - low)
             found.append((low, high, weights.sum(), round(min(max(mean, 0.1), 0.9), 2)))

@@ -1,65 +1,30 @@
 """Where a column's numbers are cut into groups: at round places, which point at nobody's value."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from raysynth.disclosure.rare_values import ValueCounts
 from raysynth.encoding.rounding import cut_between
-from raysynth.survey.variable import count_households
 
 MAX_EXACT_VALUES = 128  # a column with this few values, such as age, gets a bin for each
 SLACK = 4  # values on each side, among which a cut goes to the roundest place
 
 
-@dataclass
-class Distinct:
-    """A column's distinct values in order, with who holds them."""
-
-    values: np.ndarray
-    weights: np.ndarray
-    holders: np.ndarray
-    row_households: np.ndarray  # of all rows, ordered by value
-    starts: np.ndarray  # where each value's rows begin among them
-
-    @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray, households: np.ndarray) -> "Distinct":
-        distinct, index, rows = np.unique(values, return_inverse=True, return_counts=True)
-        return cls(
-            distinct,
-            np.bincount(index, weights),
-            count_households(index, households, len(distinct)),
-            households[np.argsort(index, kind="stable")],
-            np.append(0, np.cumsum(rows)),
-        )
-
-    def enough(self, members: np.ndarray, threshold: int) -> bool:
-        """Whether this many distinct households hold one of these values."""
-        seen: set[int] = set()
-        for member in members:
-            if self.holders[member] >= threshold:
-                return True
-            seen.update(self.row_households[self.starts[member] : self.starts[member + 1]])
-            if len(seen) >= threshold:
-                return True
-        return False
-
-
 def bin_cuts(
-    distinct: Distinct,
+    distinct: ValueCounts,
     members: np.ndarray,
     breaks: np.ndarray,
     count: int,
     step: float,
-    threshold: int,
 ) -> np.ndarray:
     """Where bins end, with about equal numbers of holders in each. A spike stands alone."""
     values, holders = distinct.values[members], distinct.holders[members]
-    size = max(holders.sum() / count, 4 * threshold)
-    exact = (holders >= threshold).sum() <= MAX_EXACT_VALUES and len(values) <= 2 * MAX_EXACT_VALUES
-    spikes = values[holders >= (threshold if exact else size / 2)]
+    least, frequent = distinct.policy.min_households, distinct.frequent[members]
+    size = max(holders.sum() / count, 4 * least)
+    exact = frequent.sum() <= MAX_EXACT_VALUES and len(values) <= 2 * MAX_EXACT_VALUES
+    spikes = values[frequent & (exact | (holders >= size / 2))]
     # The outermost bins are halved again and again, as tails are where values spread.
     tails = size / 2.0 ** np.arange(1, 12)
-    tails = tails[tails >= 3 * threshold]
+    tails = tails[tails >= 3 * least]
     marks = np.concatenate([tails, np.arange(size, holders.sum(), size), holders.sum() - tails])
     after = np.unique(np.searchsorted(values, breaks, "right"))
     after = after[(after > 0) & (after < len(values))]
@@ -88,7 +53,7 @@ def round_cuts(values: np.ndarray, places: np.ndarray, step: float) -> np.ndarra
 
 
 def split_at(
-    distinct: Distinct, members: np.ndarray, cuts: np.ndarray, breaks: np.ndarray, threshold: int
+    distinct: ValueCounts, members: np.ndarray, cuts: np.ndarray, breaks: np.ndarray
 ) -> list[np.ndarray]:
     """Groups between the cuts. One of too few households joins its nearer neighbour."""
     starts = np.flatnonzero(np.diff(np.searchsorted(cuts, distinct.values[members]))) + 1
@@ -101,7 +66,7 @@ def split_at(
         return float(np.ptp(np.searchsorted(breaks, ends))), float(np.ptp(ends))
 
     while index < len(groups) and len(groups) > 1:
-        if distinct.enough(groups[index], threshold):
+        if distinct.frequent_together(groups[index]):
             index += 1
         else:
             index -= int(gap_after(index - 1) < gap_after(index))

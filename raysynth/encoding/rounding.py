@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.rare_values import roundest_between
+
 MAX_DIGITS = 12  # significant digits kept of numbers that are not rounded at all
 GRAINS = np.array([1, 5, 10, 50, 100, 500, 1_000, 5_000, 10_000, 50_000, 100_000])
 
 
-def count_decimals(values: np.ndarray, holders: np.ndarray, threshold: int) -> int:
+def count_decimals(values: np.ndarray, holders: np.ndarray, policy: Policy) -> int:
     """The decimals that these distinct values need, leaving aside those of a few holders."""
     sizes = np.abs(values[values != 0])
     if not len(sizes):
@@ -16,19 +19,9 @@ def count_decimals(values: np.ndarray, holders: np.ndarray, threshold: int) -> i
     most = max(0, MAX_DIGITS - 1 - math.floor(math.log10(np.median(sizes))))
     for decimals in range(most):
         finer = ~np.isclose(np.round(values, decimals), values, rtol=1e-13, atol=0)
-        if holders[finer].sum() < threshold and not (finer & (values != 0)).all():
+        if not policy.censored(holders[finer].sum()) and not (finer & (values != 0)).all():
             return decimals
     return most
-
-
-def roundest_between(low: float, high: float) -> float:
-    """The number with the fewest digits strictly between two others."""
-    middle = (low + high) / 2
-    coarsest = -math.ceil(math.log10(max(abs(low), abs(high))))
-    for decimals in range(coarsest, coarsest + 17):
-        if low < (candidate := round(middle, decimals)) < high:
-            return float(candidate)
-    return float(middle)
 
 
 def cut_between(low: float, high: float, step: float) -> float:

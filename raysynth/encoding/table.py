@@ -1,13 +1,13 @@
 """A whole survey as states, with every rare value replaced."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from raysynth.disclosure.hot_deck import hot_deck
+from raysynth.disclosure.policy import Policy
 from raysynth.encoding.encoder import UNKNOWN, Encoder, fit_encoder
-from raysynth.encoding.stand_ins import find_donors
 from raysynth.survey.variable import MISSING, Variable
 
 
@@ -15,7 +15,7 @@ from raysynth.survey.variable import MISSING, Variable
 class Protection:
     """What hiding one variable's rare values changed."""
 
-    # The share of the weight whose answer was replaced, rounded up: it may be one person's.
+    # The share of the weight whose answer was replaced, as the disclosure policy shows it.
     moved: float
     capped: bool
     mean_kept: bool
@@ -42,11 +42,11 @@ def encode_table(
     households: np.ndarray,
     breaks: Mapping[str, np.ndarray],
     bins: int,
-    threshold: int,
+    policy: Policy,
     rng: np.random.Generator,
 ) -> Table:
     fitted = [
-        fit_encoder(name, one, weights, households, breaks.get(name, np.empty(0)), bins, threshold)
+        fit_encoder(name, one, weights, households, breaks.get(name, np.empty(0)), bins, policy)
         for name, one in variables.items()
     ]
     states = np.array([column for _, column, _ in fitted], dtype=np.int32)
@@ -55,15 +55,18 @@ def encode_table(
     for index, (encoder, _, capped) in enumerate(fitted):
         rare = states[index] == UNKNOWN
         if rare.any():
-            states[index, rare] = _stand_ins(encoder, states, index, weights, rng)
-        encoder.shares = np.bincount(states[index], shares, encoder.size).tolist()
-        protection = _protection(variables[encoder.name].numbers, capped, rare, shares)
+            states[index, rare] = _replacements(encoder, states, index, weights, rng)
+        encoder.shares = policy.cell_shares(
+            states[index], households, weights, encoder.size
+        ).tolist()
+        moved = policy.shown_share(rare, households, weights)
+        protection = _protection(variables[encoder.name].numbers, capped, moved, shares)
         if protection.moved or protection.capped:
             protections[encoder.name] = protection
     return Table([encoder for encoder, _, _ in fitted], states, weights, households, protections)
 
 
-def _stand_ins(
+def _replacements(
     encoder: Encoder, states: np.ndarray, index: int, weights: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | int:
     """A blank serves only where the variable has no common answer at all."""
@@ -73,13 +76,12 @@ def _stand_ins(
     if not eligible.any():
         encoder.labels = (MISSING,)
         return 0
-    return states[index, find_donors(states, index, eligible, weights, rng)]
+    return hot_deck(states, index, states[index] == UNKNOWN, eligible, weights, rng)
 
 
 def _protection(
-    numbers: np.ndarray | None, capped: np.ndarray | None, rare: np.ndarray, shares: np.ndarray
+    numbers: np.ndarray | None, capped: np.ndarray | None, moved: float, shares: np.ndarray
 ) -> Protection:
-    moved = math.ceil(999.999 * shares[rare].sum()) / 1_000
     if numbers is None or capped is None:
         return Protection(moved, False, True)
     change = np.nan_to_num(capped - numbers)

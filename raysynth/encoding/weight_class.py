@@ -7,7 +7,8 @@ differ between classes then come out weighted.
 
 import numpy as np
 
-from raysynth.survey.variable import Variable, count_households
+from raysynth.disclosure.policy import Policy, count_households
+from raysynth.survey.variable import Variable
 
 WEIGHT_CLASS = "(weight class)"
 MAX_CLASSES = 10
@@ -15,14 +16,14 @@ MIN_CLASS_HOUSEHOLDS = 100
 NARROWEST = 1.3  # classes need be no finer than this ratio of weights
 
 
-def weight_classes(weights: np.ndarray, households: np.ndarray, threshold: int) -> Variable:
+def weight_classes(weights: np.ndarray, households: np.ndarray, policy: Policy) -> Variable:
     """Classes about even in ratio, merged upwards from the lightest until each is large enough."""
     logs = np.log(weights / weights.max())
     low, high = np.quantile(logs, [0.01, 0.99])
     count = int(np.clip((high - low) / np.log(NARROWEST), 1, MAX_CLASSES))
     # The offset keeps weights in round ratios off the cuts, where rounding would decide.
     classes = np.searchsorted(np.linspace(low, high, count + 1)[1:-1] + 1e-6, logs)
-    needed = max(MIN_CLASS_HOUSEHOLDS, threshold)
+    needed = max(MIN_CLASS_HOUSEHOLDS, policy.min_households)
     for index in range(count):
         sizes = count_households(classes, households, count)
         if 0 < sizes[index] < needed:

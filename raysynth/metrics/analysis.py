@@ -1,22 +1,23 @@
 """One analysis in one domain, made on both files, with intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.rare_values import ValueCounts
 from raysynth.errors import NotConvergedError
 from raysynth.metrics.base import Case, NotApplicableError
-from raysynth.metrics.bins import Holders
 from raysynth.metrics.distribution import Distribution
 from raysynth.metrics.estimators import Fit, means, regression, totals
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.settings import Analysis
 from raysynth.metrics.uncertainty import Z
 from raysynth.metrics.variance import standard_errors
-from raysynth.survey.variable import count_households
 
-TOO_FEW = "it would rest on too few households"
+TOO_FEW = "it would rest on too few households, alone or set against other figures"
 
 
 def gives(rows: Rows, name: str, answer: str | int) -> np.ndarray:
@@ -47,12 +48,7 @@ class Model:
         model, names = cls(analysis, [], {}), real.scheme.names
         if analysis.kind == "share" and analysis.value is None:
             variable = names.index(analysis.variable)
-            levels = _common(real, variable, domain)
-            # A small remainder could be had by subtraction.
-            rest = domain & ~np.isin(real.levels[variable], levels)
-            if 0 < len(np.unique(real.households[rest])) < real.scheme.least:
-                levels = levels[:-1]
-            model.terms.extend((variable, int(level)) for level in levels)
+            model.terms.extend((variable, int(level)) for level in _common(real, variable, domain))
         predictors = list(map(names.index, analysis.predictors))
         model.terms.extend((one, None) for one in predictors if one in real.scheme.numeric)
         # Levels are counted among the rows that the fit will use, or an intercept could be one
@@ -85,6 +81,24 @@ class Model:
             used &= np.isin(rows.levels[variable], levels)
         return used, table[used]
 
+    def sums(self, real: Rows, domain: np.ndarray) -> list[np.ndarray]:
+        """The sets of rows whose weighted sums its estimates would reveal, by their row numbers.
+
+        The rows that are used come first, and then any set for each share or each level.
+        """
+        used, table = self.data(real, domain)
+        rows = np.flatnonzero(used)
+        if self.analysis.kind == "quantile":
+            return []
+        if self.analysis.kind == "share":
+            return [rows, *(rows[column > 0] for column in table.T)]
+        sets = [rows]
+        for variable, levels in self.allowed.items():
+            sets += [rows[real.levels[variable, rows] == level] for level in levels]
+        if self.analysis.kind == "logistic":
+            sets += [np.intersect1d(one, rows[table[:, 0] > 0]) for one in sets]
+        return sets
+
     def fit(self, rows: Rows, used: np.ndarray, table: np.ndarray) -> Fit:
         """A quantile has the influence of the share below it, as Woodruff's method needs."""
         kind, weights = self.analysis.kind, rows.weights[used]
@@ -111,12 +125,27 @@ class Model:
         return named if named and not self.analysis.predictors else [None, *named]
 
 
-def compare(case: Case, analysis: Analysis, domains: list[np.ndarray]) -> list[dict[str, Any]]:
-    """Each term's lower end, estimate and upper end in both files, given their domains' rows."""
-    model = Model.of(analysis, case.real, domains[0])
+def compare(
+    case: Case, model: Model, domains: list[np.ndarray], allowed: list[bool]
+) -> list[dict[str, Any]]:
+    """Each term's lower end, estimate and upper end in both files, given their domains' rows.
+
+    `allowed` says which of the model's `sums` may be revealed.
+    """
+    analysis, policy = model.analysis, case.real.scheme.policy
+    if analysis.kind == "share" and analysis.value is None and allowed[0]:
+        model = replace(model, terms=list(compress(model.terms, allowed[1:])))
+    elif not all(allowed):
+        raise NotApplicableError(TOO_FEW)
     used, table = model.data(case.real, domains[0])
-    households, least = case.real.households[used], case.real.scheme.least
-    if not table.size or not all(_hides(column, households, least) for column in table.T):
+    households = case.real.households[used]
+    # Each coefficient uses up a household: with as many of both, a regression gives their answers.
+    spare = len(np.unique(households)) - len(model.terms) * bool(analysis.predictors)
+    if not (
+        table.size
+        and policy.censored(spare)
+        and all(_hides(one, households, policy) for one in table.T)
+    ):
         raise NotApplicableError(TOO_FEW)
     fit = model.fit(case.real, used, table)
     errors = standard_errors(fit.influence, case.real, case.settings.replicate_scale)
@@ -128,8 +157,8 @@ def compare(case: Case, analysis: Analysis, domains: list[np.ndarray]) -> list[d
         line = {"term": label, "overlap": None if lost else overlap(real, synthetic)}
         shown = [real.tolist(), None if lost else synthetic.tolist()]
         if analysis.kind == "quantile":
-            holders = Holders(table[:, 0], households, least)
-            shown = [ends and list(map(holders.publishable, ends)) for ends in shown]
+            counts = ValueCounts.of(table[:, 0], case.real.weights[used], households, policy)
+            shown = [ends and list(map(counts.shown_quantile, ends)) for ends in shown]
         if not np.isnan(real).any():
             lines.append(line | dict(zip(("real", "synthetic"), shown, strict=True)))
     return lines
@@ -142,7 +171,9 @@ def _synthetic_intervals(
     used, table = model.data(case.synthetic, domain)
     try:
         fit = (
-            model.fit(case.synthetic, used, table) if used.sum() >= case.real.scheme.least else None
+            model.fit(case.synthetic, used, table)
+            if case.real.scheme.policy.censored(used.sum())
+            else None
         )
     except NotConvergedError:
         fit = None
@@ -164,12 +195,12 @@ def _intervals(
 
 def _common(real: Rows, variable: int, rows: np.ndarray) -> np.ndarray:
     levels = real.levels[variable]
-    holders = count_households(levels[rows], real.households[rows], levels.max() + 1)
-    return np.flatnonzero(holders >= real.scheme.least)
+    policy, size = real.scheme.policy, levels.max() + 1
+    return np.flatnonzero(policy.frequent_cells(levels[rows], real.households[rows], size))
 
 
-def _hides(column: np.ndarray, households: np.ndarray, least: int) -> bool:
-    """Whether `least` households hold it, and none or as many depart from its commonest value."""
+def _hides(column: np.ndarray, households: np.ndarray, policy: Policy) -> bool:
+    """Whether the rows that depart from the column's commonest value are none, or not rare."""
     values, counts = np.unique(column, return_counts=True)
-    departing = len(np.unique(households[column != values[counts.argmax()]]))
-    return len(np.unique(households)) >= least and not 0 < departing < least
+    departing = households[column != values[counts.argmax()]]
+    return not len(departing) or policy.is_frequent(departing)

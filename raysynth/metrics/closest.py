@@ -81,7 +81,7 @@ def _quantiles(distances: Distribution) -> dict[str, float]:
 
 def _curves(sides: dict[str, Distribution], rows: Rows) -> dict[str, Any]:
     """Quantiles that stay clear of the extremes and of steps of a few rows."""
-    steps = min(50, len(rows) // rows.scheme.least)
+    steps = min(50, len(rows) // rows.scheme.policy.min_households)
     shares = np.arange(1, steps) / max(steps, 1)
     curves = {name: np.round(side.quantile(shares), 3).tolist() for name, side in sides.items()}
     return {"shares": shares.tolist(), **curves}

@@ -1,12 +1,14 @@
 """The user's own analyses, real beside synthetic, scored by how their intervals overlap."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from raysynth.disclosure.differencing import audit
 from raysynth.errors import NotConvergedError
-from raysynth.metrics.analysis import compare, gives
+from raysynth.metrics.analysis import Model, compare, gives
 from raysynth.metrics.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.picks import pick_analyses
 from raysynth.metrics.rows import Rows
@@ -37,11 +39,47 @@ def _domains(case: Case, analysis: Analysis) -> Iterator[tuple[list[Any], list[n
         )
 
 
-def _analyse(case: Case, analysis: Analysis) -> dict[str, Any]:
+COUNTING = ("share", "logistic")  # the analyses that add up weights, and not amounts
+
+
+def _allowed(case: Case, analyses: Sequence[Analysis]) -> list[list[list[bool]]]:
+    """For each analysis and each of its domains, which of the model's sums may be revealed.
+
+    Sums of one amount are audited together, and so are all sums of weights, beside the charts'.
+    """
+    real, names = case.real, case.real.scheme.names
+    queries: dict[str | None, list[np.ndarray]] = {None: []}
+    counted = [one for one in analyses if one.kind in COUNTING]
+    for name in dict.fromkeys(n for one in counted for n in (one.variable, *one.by, *one.where)):
+        levels, charted = real.levels[names.index(name)], real.charted(names.index(name))
+        queries[None] += [np.flatnonzero(levels == level) for level in np.flatnonzero(charted)]
+        queries[None].append(np.flatnonzero(~charted[levels]))
+    places = []
+    for analysis in analyses:
+        amount = None if analysis.kind in COUNTING else analysis.variable
+        sets = [
+            Model.of(analysis, real, rows[0]).sums(real, rows[0])
+            for _, rows in _domains(case, analysis)
+        ]
+        own, spans = queries.setdefault(amount, []), {}
+        # Large domains come first, so that a small one is the one to be withheld.
+        for domain in sorted(range(len(sets)), key=lambda one: -sum(map(len, sets[one][:1]))):
+            spans[domain] = slice(len(own), len(own) + len(sets[domain]))
+            own += sets[domain]
+        places.append((amount, [spans[domain] for domain in range(len(sets))]))
+    verdicts = {}
+    for amount, asked in queries.items():
+        sizes = 1 if amount is None else np.nan_to_num(real.number(names.index(amount)))
+        verdicts[amount] = audit(asked, real.households, real.weights * sizes, real.scheme.policy)
+    return [[verdicts[amount][span] for span in spans] for amount, spans in places]
+
+
+def _analyse(case: Case, analysis: Analysis, allowed: list[list[bool]]) -> dict[str, Any]:
     lines, reasons = [], []
-    for answers, rows in _domains(case, analysis):
+    for (answers, rows), flags in zip(_domains(case, analysis), allowed, strict=True):
         try:
-            lines += [{"domain": answers, **line} for line in compare(case, analysis, rows)]
+            model = Model.of(analysis, case.real, rows[0])
+            lines += [{"domain": answers, **line} for line in compare(case, model, rows, flags)]
         except (NotApplicableError, NotConvergedError) as error:
             reasons.append(str(error))
     return {
@@ -53,7 +91,7 @@ def _analyse(case: Case, analysis: Analysis) -> dict[str, Any]:
 
 def _compute(case: Case) -> Result:
     analyses = case.settings.analyses or pick_analyses(case.reference.train_rows)
-    found = [_analyse(case, analysis) for analysis in analyses]
+    found = list(map(partial(_analyse, case), analyses, _allowed(case, analyses)))
     overlaps = [line["overlap"] for one in found for line in one["lines"]]
     made = [one for one in overlaps if one is not None]
     values = {}

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from raysynth.metrics.rows import Rows
 from raysynth.metrics.scoring import Outcome, Score
 from raysynth.metrics.thresholds import Check
-from raysynth.survey.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,10 @@ class FileSize:
     effective_rows: int  # Kish's: as many equally weighted rows would be as precise
 
     @classmethod
-    def of(cls, survey: Survey) -> "FileSize":
-        shares = survey.weights / survey.population
-        return cls(len(survey), int(survey.households.max()) + 1, round(1 / (shares @ shares)))
+    def of(cls, rows: Rows) -> "FileSize":
+        return cls(
+            len(rows), int(rows.households.max()) + 1, round(1 / (rows.weights @ rows.weights))
+        )
 
 
 @dataclass(frozen=True)

@@ -1,29 +1,29 @@
 """Synthetic households that repeat a real one, or lie nearer to seen than to unseen ones."""
 
 import numpy as np
-import pandas as pd
 
+from raysynth.disclosure.copy_filter import SIZE_CLASSES, household_hashes
 from raysynth.metrics.base import Case, Measure, Metric, Result
 from raysynth.metrics.copies import matches
 from raysynth.metrics.homes import Homes
 from raysynth.metrics.points import Points, distance_blocks
+from raysynth.survey.members import owners
 
-COMPARED_SIZES = (2, 3, 4)  # the last takes in all larger households, by their first members
 MOST_SYNTHETIC, MOST_REAL = 700, 2_500  # households of each size
 
 
 def _records(homes: Homes) -> np.ndarray:
     """Of the households of two or more, whatever the order of their members."""
-    return np.add.reduceat(pd.util.hash_array(homes.rows.records()), homes.heads)[homes.sizes > 1]
+    return household_hashes(homes.rows.records(), owners(homes.sizes))[homes.sizes > 1]
 
 
 def _of_size(homes: Homes, size: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.permutation(np.flatnonzero(np.minimum(homes.sizes, COMPARED_SIZES[-1]) == size))
+    return rng.permutation(np.flatnonzero(np.minimum(homes.sizes, SIZE_CLASSES[-1]) == size))
 
 
 def _nearer(train: Homes, holdout: Homes, other: Homes, rng: np.random.Generator) -> float | None:
     nearer = weight = 0.0
-    for size in COMPARED_SIZES:
+    for size in SIZE_CLASSES:
         seen, unseen, every = (_of_size(one, size, rng) for one in (train, holdout, other))
         count, own = min(len(seen), len(unseen), MOST_REAL), every[:MOST_SYNTHETIC]
         if not (count and len(own)):
@@ -68,7 +68,7 @@ METRIC = Metric(
     "households",
     "Of households of two or more. A copy has a training household's members, in any order; its "
     "yardstick is how often a real household has a twin. The distance between two households of "
-    f"a size adds up those between their first {COMPARED_SIZES[-1]} members. Each synthetic one "
+    f"a size adds up those between their first {SIZE_CLASSES[-1]} members. Each synthetic one "
     "is set against equally many training and holdout households; the yardstick does the same "
     "with training households that are set aside.",
     _compute,

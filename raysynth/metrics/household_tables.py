@@ -76,8 +76,11 @@ def _compute(case: Case) -> Result:
             result.values[name] = float(np.mean(errors))
     if real.structure.age:
         result.values["partner_age_tvd"] = _error(sides, _ages)
-    common = np.flatnonzero(np.bincount(_sizes(real)[0]) >= case.real.scheme.least)
-    shares = [np.bincount(*_sizes(one), minlength=LARGEST + 1).round(3) for one in sides]
+    sizes, weights = _sizes(real)
+    safe = case.real.scheme.policy.safe_cells(sizes, np.arange(len(sizes)), weights, LARGEST + 1)
+    # Shares are of the sizes that are shown, so that the others cannot be had by subtraction.
+    totals = (np.bincount(*_sizes(one), minlength=LARGEST + 1) * safe for one in sides)
+    common, shares = np.flatnonzero(safe), [(one / (one.sum() or 1)).round(3) for one in totals]
     result.details = {
         "sizes": [[int(size), shares[0][size], shares[1][size]] for size in common],
         "largest": LARGEST,

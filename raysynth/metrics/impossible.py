@@ -88,7 +88,7 @@ def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> 
             synthetic.levels[pair][:, listable], axis=1, return_inverse=True, return_counts=True
         )
         weights = np.bincount(index.ravel(), synthetic.weights[listable]) * (
-            rows >= train.scheme.least
+            train.scheme.policy.censored(rows) > 0
         )
         if weights.any():
             codings = [train.scheme.codings[variable] for variable in pair]

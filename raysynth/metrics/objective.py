@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from raysynth.disclosure.gate import LIMITS
 from raysynth.errors import InputError
 from raysynth.metrics.base import NotApplicableError
 from raysynth.metrics.cells import Cells
@@ -27,7 +28,6 @@ TRANSPORT_ROWS = 1_500
 CLOSEST_ROWS = 2_000
 TABLE_FACTOR = 5.0  # a point of table error costs as much as 5 points of AUC
 PAIR_FACTOR = 0.5
-MEMORISED_LIMIT = 0.25
 
 
 def score_trial(
@@ -47,7 +47,7 @@ def score_trial(
     return scores | {
         "nearer_share": closest.nearer,
         "memorised_share": closest.memorised,
-        "memorises": float(closest.memorised_interval[0] > MEMORISED_LIMIT),
+        "memorises": float(closest.memorised_interval[0] > LIMITS["memorised_share_low"]),
     }
 
 

@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from raysynth.disclosure.copy_filter import answer_hashes
 from raysynth.metrics.scheme import Scheme
 from raysynth.survey.design import Design
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import count_households
 
 TOTAL_MASS = 2**52
+CHARTED_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -98,19 +99,34 @@ class Rows:
         return self.levels.max(axis=1).astype(np.int64) + 1
 
     def common(self, variable: int, size: int = 0) -> np.ndarray:
-        """For each of at least `size` levels, whether enough households hold it to be shown."""
+        """For each of at least `size` levels, whether its weighted share may be shown."""
         levels = self.levels[variable]
-        holders = count_households(levels, self.households, max(size, levels.max() + 1))
-        return holders >= self.scheme.least
+        size = max(size, levels.max() + 1)
+        return self.scheme.policy.safe_cells(levels, self.households, self.weights, size)
+
+    def charted(self, variable: int, size: int = 0) -> np.ndarray:
+        """Flags the levels that get a bar of their own. The others share one, which is safe."""
+        levels, shown = self.levels[variable], self.common(variable, size)
+        shares, bins = (
+            np.bincount(levels, self.weights, len(shown)),
+            self.scheme.codings[variable].bins,
+        )
+        shown[bins + np.argsort(-shares[bins:] * shown[bins:], stable=True)[CHARTED_LABELS:]] = (
+            False
+        )
+        # An unsafe remainder could be had by subtraction, so it takes in the smallest bars.
+        while shown.any() and (rest := ~shown[levels]).any():
+            if self.scheme.policy.is_safe(self.households[rest], self.weights[rest]):
+                break
+            shown[np.where(shown, shares, np.inf).argmin()] = False
+        return shown
 
     def answer_hashes(self, variable: int, binned: bool = False) -> np.ndarray:
         """64 bits for each row's answer, such that their sum identifies a set of answers."""
-        answers = (self.levels if binned else self.codes)[variable].astype(np.int64)
-        hashes = pd.util.hash_array(answers + (variable + 1 << 32))
-        if self.scheme.codings[variable].scale and not binned:
-            # Adding zero makes -0.0 and 0.0 the same bits.
-            hashes ^= pd.util.hash_array(np.nan_to_num(self.number(variable)) + 0.0)
-        return pd.util.hash_array(hashes)
+        if binned:
+            return answer_hashes(variable, self.levels[variable], None)
+        numbers = self.number(variable) if self.scheme.codings[variable].scale else None
+        return answer_hashes(variable, self.codes[variable], numbers)
 
     def records(self, variables: list[int] | None = None, binned: bool = False) -> np.ndarray:
         """A hash of each row's answers to these variables, or to all."""

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from raysynth.metrics.bins import Holders, fit_edges
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.rare_values import ValueCounts
+from raysynth.metrics.bins import fit_edges
 from raysynth.metrics.distribution import Distribution
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable
@@ -21,7 +23,7 @@ class Scale:
     ranks: Distribution  # of training and holdout rows together, so that it favours neither
 
     @classmethod
-    def of(cls, name: str, surveys: list[Survey], least: int) -> Self:
+    def of(cls, name: str, surveys: list[Survey], policy: Policy) -> Self:
         columns = [np.asarray(survey.variables[name].numbers) for survey in surveys]
         shares = [survey.weights * len(survey) / survey.population for survey in surveys]
         ranks = Distribution.of(np.concatenate(columns), np.concatenate(shares))
@@ -29,7 +31,7 @@ class Scale:
         if not held.any():
             return cls(np.empty(0), 0.0, 1.0, ranks)
         numbers, weights = columns[0][held], shares[0][held]
-        edges = fit_edges(Holders(numbers, surveys[0].households[held], least), weights)
+        edges = fit_edges(ValueCounts.of(numbers, weights, surveys[0].households[held], policy))
         mean = np.average(numbers, weights=weights)
         variance = np.average((numbers - mean) ** 2, weights=weights) if np.ptp(numbers) else 1.0
         return cls(edges, float(mean), float(np.sqrt(variance)), ranks)
@@ -69,17 +71,17 @@ class Coding:
 @dataclass(frozen=True)
 class Scheme:
     codings: tuple[Coding, ...]
-    least: int  # households, of which anything that is published tells
+    policy: Policy
 
     @classmethod
-    def of(cls, train: Survey, holdout: Survey | None, least: int) -> Self:
-        surveys = [train] if holdout is None else [train, holdout]
+    def of(cls, surveys: list[Survey], policy: Policy) -> Self:
+        """`surveys` holds the training rows, and then any holdout."""
         codings = []
-        for name, variable in train.answers.items():
+        for name, variable in surveys[0].answers.items():
             labels = [label for survey in surveys for label in survey.variables[name].labels]
-            scale = None if variable.numbers is None else Scale.of(name, surveys, least)
+            scale = None if variable.numbers is None else Scale.of(name, surveys, policy)
             codings.append(Coding(name, tuple(dict.fromkeys(labels)), scale))
-        return cls(tuple(codings), least)
+        return cls(tuple(codings), policy)
 
     @property
     def names(self) -> list[str]:

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
 from raysynth.errors import InputError
 from raysynth.settings import Settings
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str) else x)]
 
@@ -46,6 +46,10 @@ class MetricSettings(Settings):
     exact_tables: Annotated[int, Field(ge=1)] = 600_000  # three-way ones, of 154 variables
     subsample_rows: Annotated[int, Field(ge=10)] = 4_000
     repeats: Annotated[int, Field(ge=2)] = 5
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.min_households)
 
     def check_columns(self, survey: Survey) -> None:
         named = {"keys": self.keys, "targets": self.targets}

@@ -4,16 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from raysynth.disclosure.gate import LIMITS
 from raysynth.metrics.catalogue import MEASURES
-from raysynth.metrics.objective import MEMORISED_LIMIT
 from raysynth.metrics.scoring import Score
-
-DEFAULTS = {
-    "copy_excess": 0.01,
-    "near_copy_excess": 0.02,
-    "shadow_excess": 0.05,
-    "memorised_share_low": MEMORISED_LIMIT,
-}
 
 
 @dataclass(frozen=True)
@@ -27,7 +20,7 @@ class Check:
 def check_thresholds(scores: Mapping[str, Score], chosen: Mapping[str, float]) -> list[Check]:
     """A score that failed is a miss, and so is a missing one that the user set a limit on."""
     checks = []
-    for name, limit in {**DEFAULTS, **chosen}.items():
+    for name, limit in {**LIMITS, **chosen}.items():
         score, measure = scores[name], MEASURES[name]
         subject = f"{measure.title} ({name})"
         if score.value is None:

@@ -9,8 +9,6 @@ from raysynth.metrics.distribution import Distribution
 from raysynth.metrics.rows import Rows
 from raysynth.metrics.uncertainty import share_variances
 
-SHOWN_LABELS = 12
-
 
 def kolmogorov_smirnov(real: Distribution, synthetic: Distribution) -> float:
     if not len(synthetic.values):
@@ -19,20 +17,8 @@ def kolmogorov_smirnov(real: Distribution, synthetic: Distribution) -> float:
     return float(np.abs(real.at_most(values) - synthetic.at_most(values)).max())
 
 
-def _shown_levels(real: Rows, variable: int, shares: np.ndarray) -> np.ndarray:
-    """The levels that get a bar of their own. The rest, if any, are not rare together."""
-    shown = real.common(variable, len(shares))
-    bins = real.scheme.codings[variable].bins
-    shown[bins + np.argsort(-shares[bins:] * shown[bins:], stable=True)[SHOWN_LABELS:]] = False
-    # A small remainder could be had by subtraction, so it takes in the smallest bar.
-    remainder = len(np.unique(real.households[~shown[real.levels[variable]]]))
-    if 0 < remainder < real.scheme.least and shown.any():
-        shown[np.where(shown, shares, np.inf).argmin()] = False
-    return shown
-
-
 def _bars(real: Rows, variable: int, ours: np.ndarray, theirs: np.ndarray) -> list[Any]:
-    shown, coding = _shown_levels(real, variable, ours), real.scheme.codings[variable]
+    shown, coding = real.charted(variable, len(ours)), real.scheme.codings[variable]
     bars = [
         {"answer": coding.describe(level), "real": ours[level], "synthetic": theirs[level]}
         for level in np.flatnonzero(shown).tolist()

@@ -8,7 +8,7 @@ from raysynth.release.batch import Batch, Tally
 from raysynth.release.calibration import draw, draw_evenly
 from raysynth.release.margins import Margins
 from raysynth.release.rows import Rows
-from raysynth.rules.households.plan import RATIO, Stage
+from raysynth.rules.households.plan import GAP, RATIO, Stage
 
 RETRIES = 12
 TINY = np.float32(1e-20)  # keeps a state that the rules leave open from having no odds at all
@@ -126,8 +126,10 @@ def _open_odds(
         is_open = rows.logic.open_states(rows.bars, variable, free)
         if len(stuck := np.flatnonzero(choices == 0)):
             firmly_open = rows.firmly_open(free[stuck])
-            closed = ~firmly_open.any(axis=0)
-            is_open[:, stuck], dead = firmly_open | closed, free[stuck[closed]]
+            earlier = np.array([column[free[stuck]] for column in rows.states.values()], dtype=int)
+            conflicts = np.where(firmly_open, rows.logic.conflicts(earlier), np.inf)
+            is_open[:, stuck] = conflicts == conflicts.min(axis=0)
+            dead = free[stuck[~firmly_open.any(axis=0)]]
         odds *= is_open
     return odds, dead
 
@@ -156,4 +158,5 @@ def _follow_formulas(
     doubt = np.flatnonzero(~allowed)
     allowed[doubt] = rows.firmly_open(held[doubt])[found[doubt], np.arange(len(doubt))]
     states[held[allowed]], results[held[~allowed]] = found[allowed], np.nan
-    return results, unsettled | (following & np.isnan(results) & logic.binding(variable))
+    strict = logic.binding(variable) or any(GAP in f for f in logic.formulas[encoder.name])
+    return results, unsettled | (following & np.isnan(results) & strict)

@@ -104,13 +104,14 @@ def _draw_given(
     pools = np.diff(np.flatnonzero(np.diff(given.kinds(), prepend=-1, append=-1)))  # in rows
     given = given.take(np.repeat(np.arange(len(given)), COPIES))
     wanted = {}
-    ahead = logic.no_bars(len(rows))
+    ahead, firmly_ahead = logic.no_bars(len(rows)), logic.no_bars(len(rows))
     for name, answers in given.variables.items():
         variable = logic.index[name]
         wanted[name] = np.where(
             given.fixed[name], logic.encoders[variable].encode(answers), UNKNOWN
         )
         logic.add_bars(ahead, variable, wanted[name], back=True)
+        logic.add_bars(firmly_ahead, variable, wanted[name], back=True, firm=True)
 
     log_weights = np.zeros(len(rows))
     for variable, encoder in enumerate(logic.encoders):
@@ -127,6 +128,7 @@ def _draw_given(
         if surroundings and encoder.name == SIZE:
             odds *= surroundings.size_factors()[:, None]
         steer = np.where(logic.open_states(ahead, variable, everyone), np.float32(1), BARRED)
+        steer[~logic.open_states(firmly_ahead, variable, everyone)] *= BARRED
         if encoder.name in wanted:
             known = np.flatnonzero(wanted[encoder.name] != UNKNOWN)
             steer[:, known] = np.arange(encoder.size)[:, None] == wanted[encoder.name][known]

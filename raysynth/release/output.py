@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from raysynth.atomic import check_free, staged
+from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
 from raysynth.release.model import Model
 from raysynth.rules.households.plan import Stage
@@ -61,19 +62,19 @@ def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame
     return households, frame[of_persons]
 
 
-def check_release(survey: Survey, path: Path, rows: int, least: int) -> None:
+def check_release(survey: Survey, path: Path, rows: int, policy: Policy) -> None:
     """Before a model is fitted, refuse what its file could not hold.
 
-    Only the labels and magnitudes that `least` households reach can be drawn.
+    Only the labels and magnitudes that are not rare can be drawn.
     """
     check_size(path, rows, len(_released(survey.schema)))
     labels, largest = {}, {}
     for name, variable in survey.variables.items():
-        labels[name] = variable.common_labels(survey.households, least)
+        labels[name] = variable.common_labels(survey.households, policy)
         if variable.numbers is not None:
             sizes = np.zeros(survey.households.max() + 1)
             np.fmax.at(sizes, survey.households, np.abs(variable.numbers))
-            largest[name] = np.sort(sizes)[-least:][0]
+            largest[name] = np.sort(sizes)[-policy.min_households :][0]
     check_contents(path, survey.schema.listing(labels), largest)
 
 

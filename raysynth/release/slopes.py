@@ -10,12 +10,12 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse import csr_array
 
+from raysynth.disclosure.policy import Policy
 from raysynth.encoding.table import Table
 from raysynth.generators.base import Arrays, Generator
 from raysynth.generators.sequential.features import normal_scores
 from raysynth.release.tilts import CLASSES, Margin, Tilts
 from raysynth.rules.logic import Logic
-from raysynth.survey.variable import count_households
 
 MOST_ROWS = 60_000
 LEAST_BINS = 8
@@ -34,18 +34,18 @@ def find_tilts(generator: Generator, arrays: Arrays, table: Table, logic: Logic)
         return tilts
     kept = slice(None, None, 1 + len(table.weights) // MOST_ROWS)
     states, weights, households = table.states[:, kept], table.weights[kept], table.households[kept]
-    least = max(LEAST_HOUSEHOLDS, generator.settings.min_households)
+    policy = Policy(max(LEAST_HOUSEHOLDS, generator.settings.min_households))
     draft = generator.draft(arrays, len(weights), np.random.default_rng(0))
     for variable, (rows, packed) in enumerate(logic.choices(states)):
         if variable and variable in numbers:
             scores = normal_scores(table.encoders[variable]).astype(np.float32)
             amounts = scores[states[variable, rows]] != 0
-            if len(rows := rows[amounts]) >= 2 * least:
+            if len(rows := rows[amounts]) >= 2 * policy.min_households:
                 odds = draft.probabilities(variable, rows) + np.float32(1e-20)
                 odds *= np.unpackbits(packed[amounts], axis=1, count=len(odds)).T
                 odds[scores == 0] = 0
                 search = _Search(tilts, states[: variable + 1, rows], scores, weights[rows])
-                tilts.found[variable] = search.run(odds, households[rows], least)
+                tilts.found[variable] = search.run(odds, households[rows], policy)
         draft.observe(variable, states[variable])
     return tilts
 
@@ -68,11 +68,13 @@ class _Search:
         self.margins += combinations(sorted(telling.tolist()), 2)
         self._group(tilts, states)
 
-    def run(self, odds: np.ndarray, households: np.ndarray, least: int) -> dict[Margin, np.ndarray]:
+    def run(
+        self, odds: np.ndarray, households: np.ndarray, policy: Policy
+    ) -> dict[Margin, np.ndarray]:
         """Each round tilts by the margin whose groups are furthest off, and shrinks the tilts by
         the share of that which noise explains (James and Stein)."""
         found: dict[Margin, np.ndarray] = {}
-        usable = self._sums(np.ones(len(households))) >= least
+        usable = policy.censored(self._sums(np.ones(len(households)))) > 0
         errors = None
         for _ in range(ROUNDS):
             totals, first, second = np.array([self.scores**0, self.scores, self.scores**2]) @ odds
@@ -87,7 +89,7 @@ class _Search:
             if excess[best := int(excess.argmax())] <= 0:
                 break
             groups, margin = self.groups[best], self.margins[best]
-            usable[best] &= count_households(groups, households, GROUPS) >= least
+            usable[best] &= policy.safe_cells(groups, households, self.weights, GROUPS)
             variances = self.weights * (second / totals - (first / totals) ** 2)
             steps = gaps[best] * usable[best] / (np.bincount(groups, variances, GROUPS) + 1)
             steps *= 1 - cells[best] / squares[best]

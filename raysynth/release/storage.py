@@ -14,7 +14,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from raysynth.atomic import check_free, restore_interrupted, staged
-from raysynth.encoding.encoder import Encoder
+from raysynth.encoding.encoder import Encoder, set_precisions
 from raysynth.encoding.table import Protection
 from raysynth.errors import InputError
 from raysynth.generators import generator_class
@@ -123,6 +123,7 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
     schema = Schema.parse(stored.pop("schema"))
     settings = {**stored.pop("settings"), "device": "cpu"}
     encoders = [Encoder.from_json(encoder) for encoder in stored.pop("encoders")]
+    set_precisions(encoders, schema)
     tilts = {name: arrays.pop(name) for name in list(arrays) if name.startswith(PREFIX)}
     return Model(
         settings=generator_class(stored["name"]).Settings.parse(settings),

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from raysynth.disclosure.gate import LIMITS, WARNINGS
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
-from raysynth.metrics.thresholds import DEFAULTS
 from raysynth.report.wording import Wording, percent
 from raysynth.survey.table import listed
 
@@ -18,9 +18,7 @@ NOTICEABLE = 0.005  # of the population
 CLOSE_RATIO, FAR_RATIO = 1.35, 2.0  # of table error to that of real rows
 CLOSE_AUC, FAR_AUC = 0.65, 0.9
 FEW_IMPOSSIBLE, MANY_IMPOSSIBLE = 0.02, 0.15  # beyond real rows' share
-RISKS = {"memorised_share": 0.1, "membership_risk": 0.03, "attribute_risk": 0.03}  # lower limits
 COMMON_MATCHES = 0.5  # of real rows; beyond it, chance explains most of a plain copy
-EXCESSES = ("copy_excess", "near_copy_excess", "shadow_excess")  # any is a sign: chance is gone
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def decision(findings: Findings) -> tuple[Tone, str]:
     if missed:
         return "bad", f"The file misses {missed} of {len(statuses)} thresholds{rest}"
     # The default ones say nothing of quality, so meeting them earns no colour.
-    only_defaults = {check.score for check in findings.checks} == DEFAULTS.keys()
+    only_defaults = {check.score for check in findings.checks} == LIMITS.keys()
     tone: Tone = "unknown" if unchecked or only_defaults else "good"
     kind = "thresholds on copying" if only_defaults else "thresholds"
     return tone, f"The file meets {statuses.count('met')} of {len(statuses)} {kind}{rest}"
@@ -153,19 +151,19 @@ def exposure(findings: Findings) -> Answer:
             f"{percent(nearer.value)} are nearer to a training row than to an unseen one; "
             "50% is chance."
         )
-    signs = [name for name, limit in RISKS.items() if (scores[name].interval or (0,))[0] > limit]
-    signs += [name for name in EXCESSES if scores[name].value]
+    lows = {name: (scores[name].interval or (scores[name].value or 0,))[0] for name in WARNINGS}
+    signs = [name for name, limit in WARNINGS.items() if lows[name] > limit]
     signs += ["copy_share"] if findings.metrics["copies"].details.get("noticed") else []
     if signs:
         shown = (f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs)
         evidence.insert(0, " ".join(shown))
-    unmade = [MEASURES[name].title.lower() for name in RISKS if scores[name].value is None]
+    unmade = [MEASURES[name].title.lower() for name in WARNINGS if scores[name].value is None]
     if unmade:
         why = "" if "holdout" in findings.files else " without a holdout"
         evidence.append(f"Could not be checked{why}: {listed(unmade)}.")
 
-    values = {name: scores[name].value for name in DEFAULTS}
-    if any((values[name] or 0) > limit for name, limit in DEFAULTS.items()):
+    values = {name: scores[name].value for name in LIMITS}
+    if any((values[name] or 0) > limit for name, limit in LIMITS.items()):
         return Answer(question, "bad", "Yes, it copies or nearly copies respondents.", evidence)
     if signs:
         return Answer(question, "mixed", "There are signs that it remembers people.", evidence)

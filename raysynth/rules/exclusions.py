@@ -1,27 +1,24 @@
-"""Pairs of answers that never go together, where the data is evidence enough.
+"""Structural zeros: pairs of answers that do not go together, where the data is evidence enough.
 
-The evidence for an empty cell is the number of households that independence would put there.
-Cells are judged in blocks, so that "no job under 15" also covers a rare job at a rare age.
+Cells are judged in regions, so that "no job under 15" also covers a rare job at a rare age. A
+region that the disclosure policy calls rare counts as empty, so no one household lifts a rule.
 
-Drawing avoids every barred pair while it can. A *firm* bar is never crossed: it has several times
-the evidence, and is no mere limit on how large an amount gets.
+The sampler avoids every structural zero while it can. A *firm* one is never crossed: it has several
+times the evidence, and is no mere limit on how large an amount gets.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.special import gammainccinv
 
+from raysynth.disclosure.policy import Policy, count_households
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import Table, offsets
-from raysynth.survey.variable import count_households
 
 WORD = 32
 FIRM = 4  # times the evidence
 MARGIN = 1  # bins
-CELLS_AT_ONCE = 2_000_000
-FIXING_SHARE = 0.9  # of a variable's states must have one partner each, for it to fix another
 
 
 def pack(flags: np.ndarray) -> np.ndarray:
@@ -36,39 +33,44 @@ def unpack(words: np.ndarray, size: int) -> np.ndarray:
 
 
 def find_exclusions(
-    table: Table, evidence: float, exempt: np.ndarray, banded: list[tuple[int, int]]
+    table: Table, evidence: float, exempt: np.ndarray, banded: list[tuple[int, int]], policy: Policy
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each state, the states that it bars and those that it bars firmly, both packed.
 
     `exempt` variables bar nothing. In each `banded` pair, the second is a band of the first.
     """
+    # Imported here, as drawing rows does without numba.
+    from raysynth.rules.empty_regions import Axis, TwoWayTable, grade_regions
+
     starts = offsets(table.encoders)
     owner = np.repeat(np.arange(len(table.encoders)), np.diff(starts))
-    rows = np.concatenate(
-        [
-            np.bincount(s, minlength=e.size)
-            for s, e in zip(table.states, table.encoders, strict=True)
-        ]
-    )
-    # Neighbours in this order are alike: numbers by size, and labels by how common they are.
-    is_bin = np.concatenate([np.arange(e.size) >= len(e.labels) for e in table.encoders])
-    order = np.lexsort([np.where(is_bin, np.arange(len(rows)), -rows), owner])
-    place = np.argsort(order)
-    judge = _Judge(rows[order] / table.states.shape[1], starts, owner, evidence)
-
-    both = np.zeros((2, starts[-1], starts[-1]), dtype=bool)
     spans = [slice(*ends) for ends in pairwise(starts)]
-    for variable, counts in enumerate(
-        _pair_counts(place[table.states + starts[:-1, None]], starts)
-    ):
-        encoder, span = table.encoders[variable], spans[variable]
-        holders = count_households(table.states[variable], table.households, encoder.size)
-        found = judge.bars(counts, holders[order[span] - span.start], _blocks(encoder))
-        both[:, span] = found.take(place[span] - span.start, axis=1).take(place, axis=2)
-        both[:, span, span] = False
-    both |= both.transpose(0, 2, 1)
-    both[:, exempt[owner]] = both[:, :, exempt[owner]] = False
-    barred, firm = both
+    rows = np.argsort(table.households, kind="stable")
+    households, margins = table.households[rows].astype(np.int32), []
+    for variable in np.flatnonzero(~exempt):
+        encoder, states = table.encoders[variable], table.states[variable, rows]
+        counts, labels = np.bincount(states, minlength=encoder.size), len(encoder.labels)
+        # Neighbours in this order are alike: labels by how common they are, and numbers by size.
+        order = np.append(
+            np.argsort(-counts[:labels], kind="stable"), np.arange(labels, encoder.size)
+        )
+        holders = count_households(states, households, encoder.size)[order]
+        ordered, shares = np.argsort(order).astype(np.int32)[states], counts[order] / len(rows)
+        margins.append(Axis(ordered, shares, holders, *_blocks(encoder), starts[variable] + order))
+    # A cell that should hold E households is empty with the Poisson probability exp(-E). These
+    # are the expected counts at which it is rare with the same probability: 16 for E = 8.
+    needed = gammainccinv(
+        policy.min_households, np.exp(-np.minimum([evidence, FIRM * evidence], 700))
+    )
+    needed = np.maximum(needed, [evidence, FIRM * evidence])
+    grades = np.zeros((starts[-1], starts[-1]), dtype=np.uint8)
+    no_cells, largest = np.empty((0, 0), np.int32), int(np.bincount(households).max())
+    blank = TwoWayTable(
+        no_cells, no_cells, households.copy(), households, policy.min_households, largest
+    )
+    for earlier, later in combinations(margins, 2):
+        grade_regions(later, earlier, blank, needed, grades)
+    barred, firm = grades > 0, grades > 1
 
     amounts = np.concatenate([_amounts(encoder) for encoder in table.encoders])
     for flags in (firm, firm.T):
@@ -101,83 +103,25 @@ def _loosen(barred: np.ndarray, amounts: np.ndarray, owner: np.ndarray) -> None:
     barred[np.ix_(states, states)] = block
 
 
-def _pair_counts(states: np.ndarray, starts: np.ndarray) -> Iterator[np.ndarray]:
-    """Each variable's states by all states. The commonest ones are counted by subtraction."""
-    totals = np.bincount(states.ravel(), minlength=starts[-1])
-    modes = np.array([a + totals[a:b].argmax() for a, b in pairwise(starts)])
-    rows, variables = np.nonzero(modes != states.T)
-    shape = states.shape[1], starts[-1]
-    by_row = csr_array((np.ones(len(rows), np.int32), (rows, states[variables, rows])), shape)
-    by_state = by_row.T.tocsr()
-    for variable, mode in enumerate(modes):
-        start, end = starts[variable : variable + 2]
-        counts = (by_state[start:end] @ by_row).toarray()
-        counts[:, modes] = totals[start:end, None] - np.add.reduceat(counts, starts[:-1], axis=1)
-        counts[mode - start] = 0
-        counts[mode - start] = totals - counts.sum(axis=0)
-        yield counts
+def _blocks(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
+    """A margin's `on_grid`, and the runs of its states that are judged together."""
+    from raysynth.rules.empty_regions import GRID, NONE
 
-
-def _blocks(encoder: Encoder) -> np.ndarray:
-    """Runs of states to judge together, as pairs of start and end."""
     size, first = encoder.size, len(encoder.labels)
-    blocks = {(start, start + 1) for start in range(size)}
-    blocks |= {(start, size) for start in range(1, size if encoder.bins else min(size, 8))}
+    zero, positive = first + np.searchsorted(np.sign(encoder.ranges.sum(axis=0)), [0, 1])
+    places = np.arange(size + 1)
+    on_grid = (places > first) & ((places - positive) % GRID == 0)
+    on_grid[[0, first, zero, positive, size]] = True
+    blocks = {(start, size) for start in range(1, size if encoder.bins else min(size, 8))}
     if encoder.bins:
-        positive = first + int((encoder.ranges.sum(axis=0) <= 0).sum())
-        blocks |= {(a, end) for a in (first, positive) for end in range(a + 1, size)}
-        for width in (2, 4, 8, 16):
-            blocks |= {(a, min(a + width, size)) for a in range(positive, size, width // 2)}
-    return np.array(sorted(blocks))
+        blocks |= {(start, end) for start in (first, positive) for end in range(start + 1, size)}
+        for width, step in ((GRID, GRID), (2 * GRID, GRID), (4 * GRID, 2 * GRID)):
+            blocks |= {(start, min(start + width, size)) for start in range(positive, size, step)}
 
+    def beside(start: int, end: int) -> int:
+        if end == start + 1 or (on_grid[end] and (on_grid[start] or start < first)):
+            return NONE
+        return start - 1 if on_grid[end] else end
 
-class _Judge:
-    def __init__(
-        self, shares: np.ndarray, starts: np.ndarray, owner: np.ndarray, evidence: float
-    ) -> None:
-        self.shares, self.starts, self.owner, self.evidence = shares, starts[:-1], owner, evidence
-        # Variable v covers the stretch from v to v + 1.
-        self.after = np.cumsum(shares).astype(np.float32)
-        self.before = self.after - shares.astype(np.float32)
-
-    def bars(self, counts: np.ndarray, holders: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-        """Flags of the barred cells, and of the firmly barred ones."""
-        counts_before = np.cumsum(np.pad(counts, [(1, 0), (0, 0)]), axis=0, dtype=np.int32)
-        holders_before = np.append(0, np.cumsum(holders))
-        changes = np.zeros((len(counts) + 1, 2, counts.shape[1]), dtype=np.int16)
-        for part in np.array_split(blocks, 1 + len(blocks) * counts.shape[1] // CELLS_AT_ONCE):
-            low, high = part.T
-            seen = counts_before[high] > counts_before[low]
-            needed = self.evidence / (holders_before[high] - holders_before[low])
-            needed = (needed[:, None, None] * [[1], [FIRM]]).astype(np.float32)
-            empty = (np.maximum(self._gaps(seen), self._skipped(seen)) * ~seen)[:, None] >= needed
-            for start, end, flags in zip(low, high, empty, strict=True):
-                changes[start] += flags
-                changes[end] -= flags
-        covered = np.cumsum(changes[:-1], axis=0, dtype=np.int16).transpose(1, 0, 2) > 0
-        return covered | self._fixed(counts, holders)
-
-    def _gaps(self, seen: np.ndarray) -> np.ndarray:
-        """The share of all rows that lies in the run of unseen states around each state."""
-        owner = self.owner.astype(np.float32)
-        left = np.maximum.accumulate(np.where(seen, self.after, owner), axis=1)
-        right = np.where(seen, self.before, owner + 1)[:, ::-1]
-        return np.minimum.accumulate(right, axis=1)[:, ::-1] - left
-
-    def _partners(self, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """By variable: whether one state alone is seen, and the share of the unseen ones."""
-        single = np.add.reduceat(seen, self.starts, axis=1, dtype=np.int32) == 1
-        return single, 1 - np.add.reduceat(seen * self.shares, self.starts, axis=1)
-
-    def _skipped(self, seen: np.ndarray) -> np.ndarray:
-        """Where a block always comes with one answer, the share of all the others together."""
-        single, unseen = self._partners(seen)
-        return (single * unseen).astype(np.float32).take(self.owner, axis=1)
-
-    def _fixed(self, counts: np.ndarray, holders: np.ndarray) -> np.ndarray:
-        """Where a code fixes another, its common values are evidence for its rare ones."""
-        single, unseen = self._partners(counts > 0)
-        telling = unseen > 0.5
-        fixing = (single & telling).sum(axis=0) >= FIXING_SHARE * len(counts)
-        fixing &= (holders - 1) @ (single * unseen) >= FIRM * self.evidence
-        return (counts == 0) & (single & fixing)[:, self.owner]
+    blocks |= {(start, start + 1) for start in range(size)}
+    return on_grid, np.array([(*block, beside(*block)) for block in sorted(blocks)])

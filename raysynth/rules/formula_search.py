@@ -1,9 +1,11 @@
 """Formulas that give one column of a sample exactly. A sample is variables by rows.
 
-Its last variable is the constant 1.
+Its last variable is the constant 1, and no two of its rows are of one household.
 """
 
 import numpy as np
+
+from raysynth.disclosure.policy import Policy
 
 MIN_MATCHES = 20
 MAX_SUMS = 3
@@ -22,18 +24,21 @@ def matches(
 
 
 def find_sums(
-    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float
+    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
 ) -> list[np.ndarray]:
     """Whole coefficients, each set explaining this share of the rows, the best first."""
     found: list[np.ndarray] = []
-    needed = max(MIN_MATCHES, share * sample.shape[1])
+    needed = max(MIN_MATCHES, policy.min_households, share * sample.shape[1])
     while len(found) < MAX_SUMS and sample.shape[1] >= needed:
         target = sample[result]
         varying = np.append(usable[:-1], False)
         candidates = [_grow(sample, target, step, varying)]
         if share > 0.5:
             few = sample[:, :REGRESSED_ROWS]
-            candidates += [_regress(few, few[result], terms) for terms in (varying, usable)]
+            candidates += [_regress(few, few[result], terms, policy) for terms in (varying, usable)]
+        for one in candidates:
+            support = (sample[:, matches(one @ sample, target, step)] != 0).sum(axis=1)
+            one[policy.censored(support) == 0] = 0
         # Of two columns that often agree, the later one is the copy.
         candidates = [c for c in candidates if np.count_nonzero(c[:-1]) > 1 or c[:result].any()]
         if not candidates:
@@ -47,17 +52,17 @@ def find_sums(
 
 
 def find_rates(
-    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float
+    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
 ) -> list[np.ndarray]:
     """Multiples of one column that together explain this share: amounts per head, tariffs."""
     # Any small whole number is some rate times anything, to the nearest step.
     rows = np.flatnonzero(np.abs(sample[result]) > 50 * step)
     best: list[np.ndarray] = []
-    most = max(MIN_MATCHES, share * sample.shape[1])
+    most = max(MIN_MATCHES, policy.min_households, share * sample.shape[1])
     for term in np.flatnonzero(usable):
         both = rows[sample[term, rows] * sample[result, rows] > 0]
         if len(both) >= most:
-            rates, explained = _rates(sample[term, both], sample[result, both], step)
+            rates, explained = _rates(sample[term, both], sample[result, both], step, policy)
             if explained >= most and rates != [1]:
                 best, most = [rate * (np.arange(len(sample)) == term) for rate in rates], explained
     return best
@@ -70,10 +75,12 @@ def _beyond_chance(
     return int(matches(computed, target, step, rate).sum() - 2 * by_chance)
 
 
-def _rates(term: np.ndarray, target: np.ndarray, step: float) -> tuple[list[float], int]:
+def _rates(
+    term: np.ndarray, target: np.ndarray, step: float, policy: Policy
+) -> tuple[list[float], int]:
     ratios = np.sort(target / term)
     rates: list[float] = []
-    explained, needed = 0, max(MIN_MATCHES / 4, 0.002 * len(term))
+    explained, needed = 0, max(policy.min_households, 0.002 * len(term))
     while len(rates) < MAX_RATES and len(ratios):
         ends = np.searchsorted(ratios, ratios * (1 + RATE_WIDTH), "right")
         start = int(np.argmax(ends - np.arange(len(ratios))))
@@ -122,8 +129,16 @@ def _grow(sample: np.ndarray, target: np.ndarray, step: float, usable: np.ndarra
     return coefficients
 
 
-def _regress(sample: np.ndarray, target: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Least squares on terms chosen one by one, rounded. Suits terms that are seldom 0."""
+def _regress(
+    sample: np.ndarray, target: np.ndarray, usable: np.ndarray, policy: Policy
+) -> np.ndarray:
+    """Least squares on terms chosen one by one, rounded. Suits terms that are seldom 0.
+
+    Rows are scaled alike, and the last fit leaves out the worst of them (least trimmed squares),
+    so that a household with an editing error does not hide the formula.
+    """
+    scales = np.abs(target) + np.median(np.abs(target))
+    sample, target = sample / scales, target / scales
     norms = np.linalg.norm(sample, axis=1)
     rest, residual = sample.copy(), target.copy()
     chosen: list[int] = []
@@ -140,5 +155,6 @@ def _regress(sample: np.ndarray, target: np.ndarray, usable: np.ndarray) -> np.n
         residual -= direction * (direction @ residual)
         rest -= np.outer(rest @ direction, direction)
     coefficients = np.zeros(len(sample))
-    coefficients[chosen] = np.rint(np.linalg.lstsq(sample[chosen].T, target)[0])
+    kept = np.argsort(-np.abs(residual))[policy.min_households - 1 :]
+    coefficients[chosen] = np.rint(np.linalg.lstsq(sample[chosen].T[kept], target[kept])[0])
     return coefficients

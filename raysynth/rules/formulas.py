@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
 from raysynth.encoding.rounding import count_decimals
 from raysynth.rules.formula_search import find_rates, find_sums, matches
 from raysynth.survey.variable import Variable
@@ -54,6 +55,7 @@ def find_formulas(
     known: Formulas,
     households: np.ndarray,
     stages: Mapping[str, int],
+    policy: Policy,
     rng: np.random.Generator,
 ) -> Formulas:
     """Those that are `known`, and those that the numbers show. No term is of a later stage."""
@@ -65,14 +67,16 @@ def find_formulas(
     steps = np.array([step_of(column) for column in values])
     # An identity can be solved for any of its columns. The one that is least often 0, and largest,
     # makes the best result. Formulas that hold only in part come second, in the file's order.
-    fullest = np.lexsort([-np.abs(values).mean(axis=1), -np.count_nonzero(values, axis=1)])
+    fullest = np.lexsort(
+        [-np.log1p(np.abs(values)).mean(axis=1), -np.count_nonzero(values, axis=1)]
+    )
     for indices, share in ((fullest, IDENTITY_SHARE), (range(len(names)), MIN_SHARE)):
         for index in indices:
             if names[index] not in (CONSTANT, *found):
                 sample = values[:, _telling_rows(values[index], households, rng)]
                 usable = _independent(found, names, names[index])
                 usable &= [stages.get(name, 0) <= stages.get(names[index], 0) for name in names]
-                for row in _search(sample, index, steps[index], usable, share):
+                for row in _search(sample, index, steps[index], usable, share, policy):
                     formula = {names[term]: float(row[term]) for term in np.flatnonzero(row)}
                     found.setdefault(names[index], []).append(formula)
     return found
@@ -116,7 +120,9 @@ def _gate(variables: Mapping[str, Variable], name: str, formulas: list[Formula])
 
 def step_of(values: np.ndarray) -> float:
     distinct, rows = np.unique(values, return_counts=True)
-    return 10.0 ** -count_decimals(distinct, rows, 1 + len(values) // 100)
+    return 10.0 ** -count_decimals(
+        distinct, rows, Policy(max(MIN_HOUSEHOLDS, 1 + len(values) // 100))
+    )
 
 
 def _independent(found: Formulas, names: list[str], result: str) -> np.ndarray:
@@ -134,9 +140,11 @@ def _independent(found: Formulas, names: list[str], result: str) -> np.ndarray:
 
 
 def _search(
-    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float
+    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
 ) -> list[np.ndarray]:
     earlier = usable & (np.arange(len(sample)) < result)
     # Only an identity is worth drawing its terms out of the file's order.
-    sums = find_sums(sample, result, step, usable if share >= IDENTITY_SHARE else earlier, share)
-    return sums or find_rates(sample, result, step, earlier, share)
+    sums = find_sums(
+        sample, result, step, usable if share >= IDENTITY_SHARE else earlier, share, policy
+    )
+    return sums or find_rates(sample, result, step, earlier, share, policy)

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
+from raysynth.encoding.encoder import set_precisions
 from raysynth.encoding.table import Table, encode_table
 from raysynth.encoding.weight_class import WEIGHT_CLASS, weight_classes
 from raysynth.errors import InputError
@@ -19,7 +21,7 @@ from raysynth.rules.written import parse_rule
 from raysynth.settings import Settings
 from raysynth.survey.members import owners
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable
+from raysynth.survey.variable import Variable
 
 MAX_STATES = 60_000  # every pair of them is judged
 
@@ -32,6 +34,10 @@ class EncodingSettings(Settings):
     no_rules_for: tuple[str, ...] = ()  # columns about which nothing is learned
     # An empty cell is a rule if independence would put this many households there.
     rule_evidence: float = Field(8.0, ge=3)
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.min_households)
 
     def check(self, survey: Survey) -> None:
         """Refuse a survey that these settings, or its own written rules, do not fit."""
@@ -54,7 +60,7 @@ class EncodingSettings(Settings):
 
     def draws_households(self, survey: Survey, sequential: bool) -> bool:
         wanted = sequential and self.unit == "household"
-        return wanted and len(usable_sizes(survey, self.min_households)) > 0
+        return wanted and len(usable_sizes(survey, self.policy)) > 0
 
     def check_size(self, survey: Survey) -> None:
         if (households := int(survey.households.max()) + 1) < 4 * self.min_households:
@@ -75,10 +81,10 @@ def learn(
     survey: Survey, settings: EncodingSettings, sequential: bool, rng: np.random.Generator
 ) -> Learned:
     """A sequential generator gets the weight's class first, and learns any households."""
-    threshold, layout, lots = settings.min_households, None, survey.design.lots
+    policy, layout, lots = settings.policy, None, survey.design.lots
     variables, weights, households = survey.variables, survey.weights, survey.households
     if settings.draws_households(survey, sequential):
-        layout = lay_out(survey, threshold)
+        layout = lay_out(survey, policy)
         variables, weights, households = layout.variables, layout.weights, owners(layout.sizes)
         lots = None if lots is None else lots[layout.rows]
     plan = layout.plan if layout else None
@@ -87,23 +93,24 @@ def learn(
         for name, variable in variables.items()
         if name in survey.variables and settings.learn_rules and name not in settings.no_rules_for
     }
-    formulas = _formulas(survey, studied, households, plan, rng)
+    formulas = _formulas(survey, studied, households, plan, policy, rng)
     ruled = {*studied, *map(gate_name, formulas), *(variables.keys() - survey.variables.keys())}
     variables = with_gates(variables, formulas)
     if sequential:
-        variables = {WEIGHT_CLASS: weight_classes(weights, households, threshold), **variables}
-    bands = find_bands(studied)
+        variables = {WEIGHT_CLASS: weight_classes(weights, households, policy), **variables}
+    bands = find_bands(studied, households, policy)
     breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
-    table = encode_table(variables, weights, households, breaks, settings.bins, threshold, rng)
+    table = encode_table(variables, weights, households, breaks, settings.bins, policy, rng)
+    set_precisions(table.encoders, survey.schema)
     exempt = np.array([name not in ruled for name in variables])
     index = {name: place for place, name in enumerate(variables)}
     banded = [(index[name], index[code]) for name, codes in bands.items() for code in codes]
-    exclusions, firm = find_exclusions(table, settings.rule_evidence, exempt, banded)
+    exclusions, firm = find_exclusions(table, settings.rule_evidence, exempt, banded, policy)
     margins = np.concatenate([encoder.shares for encoder in table.encoders])[None]
     if layout and plan:
         stages = {gate_name(name): plan.stages[name] for name in formulas} | plan.stages
         plan = replace(plan, stages={name: stages.get(name, Stage.HOUSEHOLD) for name in variables})
-        margins = layout.margins(table, plan, threshold)
+        margins = layout.margins(table, plan, policy)
     logic = Logic(table.encoders, exclusions, firm, formulas, survey.schema.rules, plan)
     return Learned(replace(table, lots=lots), logic, margins)
 
@@ -113,6 +120,7 @@ def _formulas(
     studied: dict[str, Variable],
     households: np.ndarray,
     plan: Plan | None,
+    policy: Policy,
     rng: np.random.Generator,
 ) -> Formulas:
     stages = plan.stages if plan else {}
@@ -132,4 +140,4 @@ def _formulas(
         if all(stages.get(term, 0) <= stages.get(name, 0) for term in terms_of(*formulas))
     }
     numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
-    return find_formulas(numbers, known, households, stages, rng)
+    return find_formulas(numbers, known, households, stages, policy, rng)

@@ -70,5 +70,7 @@ def _states(encoder: Encoder, states: np.ndarray) -> str:
     for run in np.split(bins, np.flatnonzero(np.diff(bins) > 1) + 1) if len(bins) else []:
         ends = encoder.ranges[0, run[0]], encoder.ranges[1, run[-1]]
         low, high = (np.format_float_positional(end, trim="-") for end in ends)
-        parts.append(f"{name} = {low}" if low == high else f"{name} >= {low} and {name} <= {high}")
+        # A rule holds beyond a top code, so the last bin is listed without its end.
+        limit = f" and {name} <= {high}" if run[-1] < len(encoder.bins) - 1 else ""
+        parts.append(f"{name} = {low}" if low == high else f"{name} >= {low}{limit}")
     return " or ".join(parts)

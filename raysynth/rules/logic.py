@@ -7,7 +7,7 @@ import numpy as np
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import offsets
-from raysynth.rules.exclusions import WORD, pack
+from raysynth.rules.exclusions import WORD, pack, unpack
 from raysynth.rules.formulas import FREE, Formula, Formulas, gate_name
 from raysynth.rules.households.plan import POSITION, Plan, Stage
 from raysynth.rules.written import WrittenRule, parse_rule
@@ -63,7 +63,12 @@ class Logic:
         return np.zeros((self.exclusions.shape[1], rows), dtype=np.uint32)
 
     def add_bars(
-        self, bars: np.ndarray, variable: int, states: np.ndarray, back: bool = False
+        self,
+        bars: np.ndarray,
+        variable: int,
+        states: np.ndarray,
+        back: bool = False,
+        firm: bool = False,
     ) -> None:
         """Bar what these answers rule out in later variables and, if `back`, in earlier ones.
 
@@ -71,7 +76,9 @@ class Logic:
         """
         start, end = self.starts[variable : variable + 2]
         first = 0 if back else end // WORD
-        table = np.pad(self.exclusions[start:end, first:].T, [(0, 0), (0, 1)])
+        table = np.pad(
+            (self.firm if firm else self.exclusions)[start:end, first:].T, [(0, 0), (0, 1)]
+        )
         for word in np.flatnonzero(table.any(axis=1)):
             bars[first + word] |= table[word].take(states)
 
@@ -99,6 +106,15 @@ class Logic:
         bars[words] = np.bitwise_or.reduce(barred, axis=0).T
         return self.open_states(bars, variable, np.arange(earlier.shape[1]))
 
+    def conflicts(self, earlier: np.ndarray) -> np.ndarray:
+        """How many of these answers bar each state of the variable after them: states by rows."""
+        start, end = self.starts[len(earlier) : len(earlier) + 2]
+        words = self.exclusions[:, start // WORD : (end - 1) // WORD + 1]
+        barred = unpack(
+            words[earlier + self.starts[: len(earlier), None]], end - start // WORD * WORD
+        )
+        return barred[..., start % WORD :].sum(axis=0).T
+
     def clashes(self, variable: int, states: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Flags the rows in which these states are firmly barred by `others`, variables by rows."""
         places = others + self.starts[: len(others), None]
@@ -116,6 +132,9 @@ class Logic:
                 chosen &= stage not in (Stage.CONTEXT, Stage.TOTALS)
                 chosen &= (stage == Stage.MEMBER) | (states[self.index[POSITION]] == 0)
             rows = np.flatnonzero(chosen)
-            found.append((rows, np.packbits(self.open_states(bars, variable, rows).T, axis=1)))
+            is_open = self.open_states(bars, variable, rows)
+            # A few households may lie in a structural zero. Nothing is learned from their answer.
+            kept = is_open[column[rows], np.arange(len(rows))]
+            found.append((rows[kept], np.packbits(is_open.T[kept], axis=1)))
             self.add_bars(bars, variable, column)
         return found

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy
 from raysynth.encoding.encoder import UNKNOWN, Encoder
 from raysynth.generators.sequential.features import coarse_classes
 from raysynth.release.model import Model
@@ -40,8 +41,8 @@ class Changes:
             n for n in now if n in before and now[n].kind != before[n].kind and n not in still
         ]
         kept = [name for name in both if name not in (*retyped, *still)]
-        least = NEW_CODE * earlier.settings.min_households
-        codes = {name: _new_codes(survey, name, encoders[name], least) for name in kept}
+        policy = Policy(NEW_CODE * earlier.settings.min_households)
+        codes = {name: _new_codes(survey, name, encoders[name], policy) for name in kept}
         comparable = [name for name in kept if name in varied]
         drift = {name: _drift(survey, name, encoders[name], codes[name]) for name in comparable}
         return cls(
@@ -76,8 +77,8 @@ class Changes:
         return lines or ["Nothing has changed beyond sampling noise."]
 
 
-def _new_codes(survey: Survey, name: str, encoder: Encoder, least: int) -> list[str]:
-    common = survey.variables[name].common_labels(survey.households, least)
+def _new_codes(survey: Survey, name: str, encoder: Encoder, policy: Policy) -> list[str]:
+    common = survey.variables[name].common_labels(survey.households, policy)
     return [label or "blank" for label in common if label not in encoder.labels]
 
 

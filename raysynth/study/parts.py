@@ -54,5 +54,5 @@ class Parts:
             if not path.is_file():
                 raise InputError(f"there is no file {path}")
         rows = job.release.rows or len(self.whole)
-        check_release(self.fitted, Path(f"release{job.ending}"), rows, settings.min_households)
+        check_release(self.fitted, Path(f"release{job.ending}"), rows, settings.policy)
         job.model_settings().check_size(self.search.train if self.search else self.fitted)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from raysynth.disclosure.policy import Policy
 from raysynth.evaluation import Evaluation, evaluate
 from raysynth.metrics.reference import Reference
 from raysynth.release.blocks import BLOCK_ROWS, over_threads
@@ -47,7 +48,7 @@ def release(
     for note in (*model.notes, f"Scoring the synthetic file{share}."):
         work.say(note)
     least = max(model.settings.min_households, job.evaluation.min_households)
-    pool = cluster.pool(Reference(parts.fitted, parts.test, least))
+    pool = cluster.pool(Reference(parts.fitted, parts.test, Policy(least)))
     settings = job.evaluation.model_dump(exclude_unset=True) | {"min_households": least}
     evaluation = evaluate(parts.fitted, scored.frame(), parts.test, pool=pool, **settings)
     evaluation.findings.origin.extend(_origin(model, parts, files.paths))

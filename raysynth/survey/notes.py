@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS
 from raysynth.survey.cells import Cells
 from raysynth.survey.inference.amounts import FEW
 from raysynth.survey.inference.whole import DECLARED
 from raysynth.survey.schema import MISSING_TAG, Column, Kind, Schema
 from raysynth.survey.table import CellTable, listed
-from raysynth.survey.variable import MIN_HOUSEHOLDS, NUMBER, Variable
+from raysynth.survey.variable import NUMBER, Variable
 
 ROLES: dict[Kind, str] = {
     "household": "Household key, which gets fresh values",

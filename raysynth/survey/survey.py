@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from raysynth.disclosure.outliers import trim_weights, weight_limit
+from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
 from raysynth.survey.columns import read_under, tidied, to_variable
 from raysynth.survey.declarations import Declarations, SchemaSource
@@ -23,9 +25,10 @@ from raysynth.survey.members import household_weights
 from raysynth.survey.notes import summarise
 from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
 from raysynth.survey.table import CellTable, listed
-from raysynth.survey.variable import MIN_HOUSEHOLDS, Variable
+from raysynth.survey.variable import Variable
 
 Names = str | Sequence[str]
+MOST_TRIMMED = 0.1  # of the population; to trim more would change the survey's estimates too much
 
 
 class Survey:
@@ -79,6 +82,7 @@ class Survey:
             raise InputError("no column is left to synthesise, besides weights and identifiers")
         self._hold(table, weights)
         self.notes = summarise(table, self.schema, self.variables, suggested)
+        self._trim_weights()
         if (count := self.households.max() + 1) < len(self):
             self.notes[0] += (
                 f" There are {count:,} households of {len(self) / count:.1f} persons on average, "
@@ -100,6 +104,21 @@ class Survey:
         keys = columns_of(table, self.schema, "household")
         self.households = group_rows(keys) if keys else np.arange(len(table))
 
+    def _trim_weights(self) -> None:
+        """A household of outlying weight would fill the file with its look-alikes."""
+        heavy = self.weights > (limit := weight_limit(self.weights, self.households))
+        if not heavy.any():
+            return
+        if (self.weights[heavy] - limit).sum() > MOST_TRIMMED * self.population:
+            cells = self._table.columns[str(self.schema.weight)]
+            raise InputError(
+                f"weight {self.schema.weight!r} is so large in "
+                f"{cells.first_row(cells.numbers == self.weights.max())} that the synthetic file "
+                "would expose that respondent; correct it, or trim the largest weights"
+            )
+        self.weights = trim_weights(self.weights, self.households)
+        self.notes.append("Outlying weights were trimmed, to hide their households.")
+
     def __len__(self) -> int:
         return len(self.weights)
 
@@ -120,7 +139,7 @@ class Survey:
     @property
     def household_weights(self) -> np.ndarray:
         """For each row, the weight of its household."""
-        return self._household_weights()[0]
+        return trim_weights(self._household_weights()[0], self.households)
 
     def _household_weights(self) -> tuple[np.ndarray, str]:
         further = {name: self.variables[name] for name in self.schema.names("further_weight")}
@@ -169,9 +188,10 @@ class Survey:
         rows = np.arange(len(self))[rows]
         part = copy.copy(self)
         part._table = self._table.take(rows)
-        part.weights = self.weights[rows] * (self.population / self.weights[rows].sum())
         part.variables = {name: variable.take(rows) for name, variable in self.variables.items()}
         part.households = np.unique(self.households[rows], return_inverse=True)[1]
+        weights = trim_weights(self.weights[rows], part.households)
+        part.weights = weights * (self.population / weights.sum())
         part.design = self.design.take(rows)
         return part
 
@@ -237,7 +257,7 @@ class Survey:
     def shareable_schema(self) -> Schema:
         """The schema without the values that few households hold."""
         labels = {
-            name: variable.common_labels(self.households, MIN_HOUSEHOLDS)
+            name: variable.common_labels(self.households, Policy())
             for name, variable in self.variables.items()
         }
         return self.schema.restricted_to(labels).model_copy(update={"reading": self.schema.reading})

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy
+
 MISSING = ""  # the label of a blank cell
 NUMBER = -1  # the code of a row that holds a number
-MIN_HOUSEHOLDS = 5  # a value held by fewer households is rare, and is never stored or shown
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,13 @@ class Variable:
         places = np.unique(np.nan_to_num(self.numbers), return_inverse=True)[1]
         return np.where(self.codes == NUMBER, places + len(self.labels), self.codes)
 
-    def common_labels(self, households: np.ndarray, least: int) -> tuple[str, ...]:
-        """Those that this many households hold, and that may therefore be stored or shown."""
+    def common_labels(self, households: np.ndarray, policy: Policy) -> tuple[str, ...]:
+        """Those that are not rare, and may therefore be stored or shown."""
         rows = self.codes != NUMBER
-        holders = count_households(self.codes[rows], households[rows], max(1, len(self.labels)))
-        return tuple(self.labels[code] for code in np.flatnonzero(holders >= least))
+        frequent = policy.frequent_cells(
+            self.codes[rows], households[rows], max(1, len(self.labels))
+        )
+        return tuple(self.labels[code] for code in np.flatnonzero(frequent))
 
     def codes_in(self, labels: tuple[str, ...], unknown: int) -> np.ndarray:
         """The rows' codes in another list of labels. NUMBER stays NUMBER."""
@@ -61,11 +64,3 @@ def constant_within(codes: np.ndarray, households: np.ndarray) -> bool:
     one = np.empty(households.max() + 1, codes.dtype)
     one[households] = codes
     return bool((one[households] == codes).all())
-
-
-def count_households(codes: np.ndarray, households: np.ndarray, size: int) -> np.ndarray:
-    """How many distinct households hold each of the codes 0 to size - 1."""
-    pairs = np.sort(households.astype(np.int64) * size + codes)
-    first = np.ones(len(pairs), dtype=bool)
-    first[1:] = pairs[1:] != pairs[:-1]
-    return np.bincount(pairs[first] % size, minlength=size)

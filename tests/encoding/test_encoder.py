@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import raysynth as rs
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.top_coding import top_code
 from raysynth.encoding.bins import draw_numbers, fit_bins
-from raysynth.encoding.extremes import cap_top
 
 NO_BREAKS = np.empty(0)
 
@@ -28,7 +29,7 @@ def columns(draw):
 @given(columns())
 def test_bins_store_no_rare_value_and_draw_within_the_inner_range(column):
     values, weights, households, decimals = column
-    bins, found_decimals, _, _ = fit_bins(values, weights, households, NO_BREAKS, 32, 5)
+    bins, found_decimals, _, _ = fit_bins(values, weights, households, NO_BREAKS, 32, Policy())
     holders = pd.Series(households).groupby(values).nunique()
     stored = {end for one in bins for piece in one.pieces for end in piece[:2]}
     assert not stored & set(holders.index[holders < 5]) - {0}
@@ -44,7 +45,7 @@ def test_bins_store_no_rare_value_and_draw_within_the_inner_range(column):
 def test_a_cap_keeps_the_weighted_mean():
     rng = np.random.default_rng(1)
     values, weights = np.round(rng.lognormal(8, 1, 5_000)), rng.uniform(1, 9, 5_000)
-    capped = cap_top(values, weights, np.arange(5_000), np.empty(0), 0, 5)
+    capped = top_code(values, weights, np.arange(5_000), np.empty(0), 0, Policy())
     assert capped.max() < np.sort(values)[-5]
     assert weights @ capped == pytest.approx(weights @ values, rel=1e-3)
 
@@ -82,7 +83,7 @@ def test_a_rare_category_becomes_a_plausible_common_one():
 
 def test_the_ends_of_ranges_do_not_point_at_real_values():
     values = np.round(np.random.default_rng(0).lognormal(8, 0.6, 2_000))
-    bins = fit_bins(values, np.ones(2_000), np.arange(2_000), NO_BREAKS, 72, 5)[0]
+    bins = fit_bins(values, np.ones(2_000), np.arange(2_000), NO_BREAKS, 72, Policy())[0]
     ranges = np.array([piece[:2] for one in bins for piece in one.pieces if piece.low < piece.high])
     inside = np.concatenate([np.ceil(ranges[:, 0]), np.floor(ranges[:, 1])])
     assert np.isin(inside, values).mean() < np.isin(inside + 2, values).mean() + 0.12
@@ -90,7 +91,7 @@ def test_the_ends_of_ranges_do_not_point_at_real_values():
 
 def test_five_amounts_come_out_as_none_of_them():
     values = np.array([48_213.0, 91_377, 123_457, 250_111, 777_001])
-    bins, decimals, _, _ = fit_bins(values, np.ones(5), np.arange(5), NO_BREAKS, 72, 5)
+    bins, decimals, _, _ = fit_bins(values, np.ones(5), np.arange(5), NO_BREAKS, 72, Policy())
     drawn = draw_numbers(bins, decimals, np.zeros(50, int), np.random.default_rng(0))
     assert np.abs(drawn[:, None] - values).min() > 100
 
@@ -98,7 +99,9 @@ def test_five_amounts_come_out_as_none_of_them():
 def test_a_lone_outlier_leaves_no_trace_of_its_size():
     values = np.random.default_rng(0).uniform(0, 1_000, 2_000).round(1)
     capped = [
-        cap_top(np.append(values, outlier), np.ones(2_001), np.arange(2_001), np.empty(0), 1, 5)
+        top_code(
+            np.append(values, outlier), np.ones(2_001), np.arange(2_001), np.empty(0), 1, Policy()
+        )
         for outlier in (1_500, 3_000)
     ]
     assert (capped[0] == capped[1]).all()
@@ -108,4 +111,4 @@ def test_a_lone_outlier_leaves_no_trace_of_its_size():
 def test_a_model_does_not_hold_the_weight_of_a_rare_respondent():
     frame = pd.DataFrame({"job": ["rare", *np.resize(["a", "b"], 2_999)], "w": 1.0})
     model = rs.Synthesizer("trees").fit(rs.Survey(frame, "w", categorical="job")).model
-    assert model.protections["job"].moved == 0.001
+    assert "job" not in model.protections

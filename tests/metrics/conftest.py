@@ -51,12 +51,17 @@ class Files:
 
     def dense(self):
         """The holdout's and the synthetic file's one-hot rows, and then their shares."""
-        sides = self.holdout, self.synthetic
-        return *one_hot(self.train, *sides), *(one.weights / one.population for one in sides)
+        train, *sides = (self.train.read_like(self.clipped(role)) for role in self.frames)
+        return *one_hot(train, *sides), *(one.weights / one.population for one in sides)
+
+    def clipped(self, role):
+        """A file as the metrics see it: outliers count as the nearest other value."""
+        frame, limits = self.frames[role], self.reference.limits[role == "holdout"]
+        return frame.assign(**{name: frame[name].clip(*ends) for name, ends in limits.items()})
 
     def table(self, role, binned=False):
         """A file's answers as pandas holds them, with `weight` as a share."""
-        frame = self.frames[role].query("weight > 0").reset_index(drop=True)
+        frame = self.clipped(role).query("weight > 0").reset_index(drop=True)
         frame = frame.assign(weight=frame.weight / frame.weight.sum(), job=frame.job.fillna("none"))
         for coding in self.reference.scheme.codings:
             if coding.scale and binned:

@@ -11,7 +11,9 @@ from scipy.spatial.distance import jensenshannon
 from sklearn.metrics import r2_score
 
 from benchmarks.metrics import plain_total_variation
-from raysynth.metrics.bins import Holders, fit_edges
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.rare_values import ValueCounts
+from raysynth.metrics.bins import fit_edges
 from raysynth.metrics.classifier import Contest
 from raysynth.metrics.reference import Reference
 from raysynth.metrics.scoring import run_metrics
@@ -183,7 +185,7 @@ def test_bins_hold_five_households_or_none_and_no_edge_is_a_rare_value(seed):
         rng.random(size) < rng.random() + 0.1
     )
     households = rng.integers(0, size, size)
-    edges = fit_edges(Holders(numbers, households, 5), rng.lognormal(0, 2, size))
+    edges = fit_edges(ValueCounts.of(numbers, rng.lognormal(0, 2, size), households, Policy()))
     holders = pd.Series(households).groupby(numbers).nunique()
     assert not np.isin(edges, holders.index[holders < 5]).any()
     in_bins = pd.Series(households).groupby(np.digitize(numbers, edges)).nunique()

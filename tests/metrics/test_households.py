@@ -6,13 +6,13 @@ import pytest
 
 import raysynth as rs
 from benchmarks.surveys import simulated_survey
+from raysynth.disclosure.gate import LIMITS
 from raysynth.metrics.catalogue import METRICS
-from raysynth.metrics.thresholds import DEFAULTS
 
 OTHERS = [
     name
     for name, one in METRICS.items()
-    if one.topic != "households" and not DEFAULTS.keys() & one.measures
+    if one.topic != "households" and not LIMITS.keys() & one.measures
 ]
 
 

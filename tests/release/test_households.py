@@ -6,6 +6,7 @@ import pytest
 
 import raysynth as rs
 from raysynth.cli.main import main
+from raysynth.disclosure.policy import Policy
 from raysynth.rules.households.pointers import find_pointers
 from raysynth.survey.simulated import NUMERIC, draw_sample
 
@@ -128,7 +129,7 @@ def test_a_column_that_names_another_member_names_the_right_one(population):
     assert mutual.mean() > 0.99
     siblings = (sample.role == "child").groupby(sample.household).transform("sum") - 1
     counted = sample.assign(spouse=siblings.where(sample.role == "child"))
-    assert not find_pointers(rs.Survey(counted, "weight", "household"))
+    assert not find_pointers(rs.Survey(counted, "weight", "household"), Policy())
 
 
 def test_households_need_no_two_members_of_one_generation(population):
@@ -152,7 +153,7 @@ def test_a_very_large_household_is_left_out(population):
     survey = rs.Survey(pd.concat([sample, commune]), "weight", "household", numeric=NUMERIC)
     model = rs.Synthesizer("trees", seed=0).fit(survey)
     assert model.sample(20_000, seed=0).groupby("household").size().max() == 5
-    assert "Left out households of rare sizes" in model.notes[0]
+    assert not any("Left out" in note for note in model.notes)  # that would tell of one household
 
 
 def test_no_real_household_comes_back_whole():

@@ -12,6 +12,7 @@ import pytest
 
 import raysynth as rs
 from benchmarks import surveys as bench
+from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
 from raysynth.release.blocks import Blocks
 from raysynth.release.output import check_release
@@ -278,7 +279,7 @@ def test_what_a_format_cannot_hold_is_refused_before_the_draw(
     with pytest.raises(InputError, match=message):
         model.write(tmp_path / f"out{ending}", rows)
     with pytest.raises(InputError, match=message):
-        check_release(survey, tmp_path / f"out{ending}", rows, 5)
+        check_release(survey, tmp_path / f"out{ending}", rows, Policy())
     assert not list(tmp_path.iterdir())
 
 
@@ -291,7 +292,7 @@ def test_a_job_refuses_its_output_before_it_fits(people):
 
 def test_a_rare_answer_that_is_never_drawn_is_not_refused(tmp_path):
     survey = Survey(pd.DataFrame({"q": ["a"] * 20 + ["a\0b"], "w": 1.0}), "w")
-    check_release(survey, tmp_path / "out.dta", 21, 5)
+    check_release(survey, tmp_path / "out.dta", 21, Policy())
     assert set(load(*fitted(survey).write(tmp_path / "out.dta"))[0]["q"]) == {"a"}
 
 

@@ -18,7 +18,6 @@ from raysynth.generators.sequential.tree_inputs import (
     split_order,
     target_classes,
 )
-from raysynth.survey.variable import count_households
 
 BLURS = (0.5, 1.0, 2.5)  # in bins
 PRIORS = (0.5, 3.0, 15.0, 80.0, 400.0)  # how many rows a node's parent counts for
@@ -63,8 +62,10 @@ def fit_forest(examples: Examples, variable: int, settings: TreeSettings, seed: 
     nodes, size, trees = _descend(forest, values).ravel(), len(forest.splits), len(forest.roots)
     cells = nodes * encoder.size + np.tile(target, trees)
     counts = np.bincount(cells, np.tile(weights, trees), size * encoder.size).reshape(size, -1)
-    holders = count_households(nodes, np.tile(examples.households[rows], trees), size)
-    common = counts.astype(np.float32) * (holders >= settings.min_households)[:, None]
+    frequent = settings.policy.frequent_cells(
+        nodes, np.tile(examples.households[rows], trees), size
+    )
+    common = counts.astype(np.float32) * frequent[:, None]
     shares = _smoothed(forest, common, examples, variable)
     return forest._replace(shares=np.sqrt(shares).astype(np.float16))
 

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy, count_households
 from raysynth.rules.formula_search import MIN_MATCHES, matches
 from raysynth.rules.formulas import step_of
 from raysynth.survey.cells import parse_codes
 from raysynth.survey.members import member_rows, owners
-from raysynth.survey.variable import MIN_HOUSEHOLDS, MISSING, NUMBER, Variable, count_households
+from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 SEARCHED_HOUSEHOLDS = 600
 MOST_COUNTED = 130  # distinct answers of a variable whose holders may be counted
@@ -66,18 +67,24 @@ def as_numbers(variable: Variable) -> np.ndarray:
 
 
 def find_aggregates(
-    results: Mapping[str, Variable], members: Mapping[str, Variable], sizes: np.ndarray
+    results: Mapping[str, Variable],
+    members: Mapping[str, Variable],
+    sizes: np.ndarray,
+    policy: Policy,
 ) -> tuple[Aggregate, ...]:
     """`results` has a row for each household, and `members` one for each person."""
     larger = np.random.default_rng(0).permutation(np.flatnonzero(sizes > 1))
-    found, candidates = [], list(_candidates(members, sizes))
+    found, candidates = [], list(_candidates(members, sizes, policy))
     # Results that are seldom 0 are searched in the same households, whose values are kept.
     usual = larger[:SEARCHED_HOUSEHOLDS]
     usual_values = _values(candidates, members, sizes, usual)
     for name, result in results.items():
         numbers = as_numbers(result)
         telling = larger[np.nan_to_num(numbers[larger]) != 0]
-        if len(telling) < MIN_MATCHES or len(np.unique(numbers[~np.isnan(numbers)])) < 2:
+        if (
+            len(telling) < max(MIN_MATCHES, policy.min_households)
+            or len(np.unique(numbers[~np.isnan(numbers)])) < 2
+        ):
             continue
         sample, values, tried = usual, usual_values, candidates
         if result.numbers is not None and len(telling) < 0.1 * len(larger):
@@ -94,8 +101,8 @@ def find_aggregates(
         passed &= [one.kind == "count" or result.numbers is not None for one in tried]
         if passed.any():
             best = replace(tried[np.argmax(hits.mean(axis=1) * passed)], result=name, step=step)
-            share = best.holds(best.values(members, sizes), result).mean()
-            found.append(replace(best, always=bool(share >= ALWAYS)))
+            broken = policy.censored((~best.holds(best.values(members, sizes), result)).sum())
+            found.append(replace(best, always=bool(broken <= (1 - ALWAYS) * len(sizes))))
     return tuple(found)
 
 
@@ -110,7 +117,9 @@ def _values(
     return np.array([one.values(sample, chosen) for one in candidates])
 
 
-def _candidates(members: Mapping[str, Variable], sizes: np.ndarray) -> Iterator[Aggregate]:
+def _candidates(
+    members: Mapping[str, Variable], sizes: np.ndarray, policy: Policy
+) -> Iterator[Aggregate]:
     """The simplest first. They name no answer that few households give."""
     yield Aggregate("", "count")
     households = owners(sizes)
@@ -125,7 +134,9 @@ def _candidates(members: Mapping[str, Variable], sizes: np.ndarray) -> Iterator[
         )
         if len(ids) > MOST_COUNTED:
             continue
-        for row in firsts[count_households(places, households, len(ids)) >= 4 * MIN_HOUSEHOLDS]:
+        for row in firsts[
+            count_households(places, households, len(ids)) >= 4 * policy.min_households
+        ]:
             if variable.numbers is not None and variable.codes[row] == NUMBER:
                 counted = Aggregate("", "count", name, start=float(variable.numbers[row]))
             else:

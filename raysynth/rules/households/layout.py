@@ -1,11 +1,11 @@
 """A survey's households as the rows that a generator learns from."""
 
-import math
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy
 from raysynth.encoding.table import Table
 from raysynth.rules.households.plan import GAP, GENERATION, RATIO, SIZE, Plan, Stage, context_within
 from raysynth.rules.households.pointers import find_pointers, repointed
@@ -13,7 +13,7 @@ from raysynth.rules.households.structure import Structure
 from raysynth.rules.households.ties import find_carried, follows_from
 from raysynth.survey.members import first_rows, member_rows, owners, positions, weight_is_shared
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import Variable, count_households
+from raysynth.survey.variable import Variable
 
 LARGEST = 40  # members; larger groups are no households
 MOST_LEFT_OUT = 0.25  # of the persons
@@ -31,10 +31,10 @@ class Layout:
     rows: np.ndarray  # of the survey
     plan: Plan
 
-    def margins(self, table: Table, plan: Plan, threshold: int) -> np.ndarray:
+    def margins(self, table: Table, plan: Plan, policy: Policy) -> np.ndarray:
         """The shares of all states: among all persons, then at each position in the household.
 
-        A share of fewer households than the threshold is NaN.
+        A share that is rare at its position is NaN.
         """
         places = positions(self.sizes)
         counted = max(1, int((np.bincount(places) >= LEAST_AT_POSITION).sum()))
@@ -45,18 +45,19 @@ class Layout:
             shares = np.empty((len(groups), encoder.size))
             for place, rows in enumerate(groups):
                 weights = (self.person_weights if personal or not place else self.weights)[rows]
-                holders = count_households(states[rows], table.households[rows], encoder.size)
-                shares[place] = np.bincount(states[rows], weights / weights.sum(), encoder.size)
-                shares[place, (holders < threshold) & (place > 0)] = np.nan
+                cells, homes = states[rows], table.households[rows]
+                shares[place] = policy.cell_shares(cells, homes, weights, encoder.size)
+                if place:
+                    shares[place, ~policy.frequent_cells(cells, homes, encoder.size)] = np.nan
             parts.append(shares)
         return np.hstack(parts)
 
 
-def usable_sizes(survey: Survey, threshold: int) -> np.ndarray:
+def usable_sizes(survey: Survey, policy: Policy) -> np.ndarray:
     """The household sizes that are not rare. None at all, if these leave too little to learn."""
     counts = np.bincount(np.bincount(survey.households))[: LARGEST + 1]
-    sizes = np.flatnonzero(counts >= threshold)
-    enough = counts[sizes].sum() >= 4 * threshold and (sizes > 1).any()
+    sizes = np.flatnonzero(policy.censored(counts))
+    enough = counts[sizes].sum() >= 4 * policy.min_households and (sizes > 1).any()
     return (
         sizes
         if enough and counts[sizes] @ sizes >= (1 - MOST_LEFT_OUT) * len(survey)
@@ -64,13 +65,13 @@ def usable_sizes(survey: Survey, threshold: int) -> np.ndarray:
     )
 
 
-def lay_out(survey: Survey, threshold: int) -> Layout:
-    structure, pointers = Structure.of(survey), find_pointers(survey)
+def lay_out(survey: Survey, policy: Policy) -> Layout:
+    structure, pointers = Structure.of(survey, policy), find_pointers(survey, policy)
     if pointers:  # in the survey's own order, they keep their distribution
         order = structure.numbered_order(survey)
     else:
         order = structure.order(survey.variables, survey.households)
-    rows, sizes, scale = _common_households(survey, order, threshold)
+    rows, sizes, scale = _common_households(survey, order, policy)
     own, heads = owners(sizes), first_rows(sizes)
     person_weights, weights = (w[rows] * scale for w in (survey.weights, survey.household_weights))
     ratios = person_weights / weights
@@ -119,6 +120,7 @@ def lay_out(survey: Survey, threshold: int) -> Layout:
         for stage, some in by_stage.items()
         for name, one in some.items()
     }
+    left_out = ~np.isin(np.arange(len(survey)), rows)
     plan = Plan(
         {name: stage for stage, some in by_stage.items() for name in some},
         carried,
@@ -126,7 +128,7 @@ def lay_out(survey: Survey, threshold: int) -> Layout:
         (structure.role, structure.roles[0]) if structure.role and structure.one_head else None,
         age,
         further,
-        math.ceil(999.999 * (1 - len(rows) / len(survey))) / 1_000,
+        policy.shown_share(left_out, survey.households, np.ones(len(survey))),
     )
     return Layout(variables, weights, person_weights, sizes, rows, plan)
 
@@ -144,11 +146,11 @@ def _with_gap(
 
 
 def _common_households(
-    survey: Survey, order: np.ndarray, threshold: int
+    survey: Survey, order: np.ndarray, policy: Policy
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ordered rows and the sizes of the households of a common size, and a factor on each
     row's weight. The persons of the others are made up for by households of the nearest size."""
-    sizes, usable = np.bincount(survey.households), usable_sizes(survey, threshold)
+    sizes, usable = np.bincount(survey.households), usable_sizes(survey, policy)
     nearest = np.abs(sizes[:, None] - usable).argmin(axis=1)
     kept, persons = np.isin(sizes, usable), np.bincount(survey.households, survey.weights)
     factors = np.bincount(nearest, persons) / np.bincount(nearest[kept], persons[kept])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from raysynth.disclosure.policy import Policy
 from raysynth.rules.households.aggregates import as_numbers
 from raysynth.survey.cells import parse_codes
 from raysynth.survey.members import owners, positions
@@ -16,11 +17,15 @@ LEAST_TARGETS = 3  # distinct numbers; the codes 1 and 2 of a question to childr
 AMISS = 0.005  # of them may name nobody, or themselves; a count of siblings often does
 
 
-def find_pointers(survey: Survey) -> list[str]:
+def find_pointers(survey: Survey, policy: Policy) -> list[str]:
     if not (numbers := survey.person_numbers).any():
         return []
     answers = survey.answers.items()
-    return [name for name, one in answers if _points(as_numbers(one), numbers, survey.households)]
+    return [
+        name
+        for name, one in answers
+        if _points(as_numbers(one), numbers, survey.households, policy)
+    ]
 
 
 def repointed(variable: Variable, numbers: np.ndarray, sizes: np.ndarray) -> Variable:
@@ -34,13 +39,17 @@ def repointed(variable: Variable, numbers: np.ndarray, sizes: np.ndarray) -> Var
     return replace(variable, codes=np.where(np.minimum(targets, codes) < 0, variable.codes, codes))
 
 
-def _points(named: np.ndarray, numbers: np.ndarray, households: np.ndarray) -> bool:
+def _points(named: np.ndarray, numbers: np.ndarray, households: np.ndarray, policy: Policy) -> bool:
     pointing = (named >= 1) & (named <= numbers.max())  # others are codes for "none"
-    most_amiss, own = AMISS * pointing.sum(), pointing & (named == numbers)
-    if pointing.sum() < LEAST_POINTING or own.sum() > most_amiss:
+
+    def are_few(rows: np.ndarray) -> bool:
+        return rows.sum() <= AMISS * pointing.sum() or not policy.is_frequent(households[rows])
+
+    own = pointing & (named == numbers)
+    if pointing.sum() < LEAST_POINTING or not are_few(own):
         return False
     amiss = own | (pointing & (_targets(named, numbers, households) < 0))
-    return bool(amiss.sum() <= most_amiss) and len(np.unique(named[pointing])) >= LEAST_TARGETS
+    return are_few(amiss) and len(np.unique(named[pointing & ~amiss])) >= LEAST_TARGETS
 
 
 def _targets(named: np.ndarray, numbers: np.ndarray, households: np.ndarray) -> np.ndarray:

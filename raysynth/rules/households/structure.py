@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysynth.disclosure.policy import Policy
 from raysynth.rules.households.aggregates import Aggregate, find_aggregates
 from raysynth.survey.members import STRAYS, first_rows, owners, weight_is_shared
 from raysynth.survey.survey import Survey
-from raysynth.survey.variable import MIN_HOUSEHOLDS, MISSING, Variable
+from raysynth.survey.variable import MISSING, Variable
 
 Variables = Mapping[str, Variable]
 
@@ -28,7 +29,7 @@ class Structure:
     one_head: bool  # in every household
 
     @classmethod
-    def of(cls, survey: Survey) -> "Structure":
+    def of(cls, survey: Survey, policy: Policy) -> "Structure":
         households, answers = survey.households, survey.answers
         order = np.argsort(households, kind="stable")
         sizes = np.bincount(households)
@@ -36,7 +37,7 @@ class Structure:
             name
             for name, one in survey.variables.items()
             if (
-                _is_shared(one.answer_ids()[order], sizes)
+                _is_shared(one.answer_ids()[order], sizes, policy)
                 if name in answers
                 else weight_is_shared(
                     np.nan_to_num(np.asarray(one.numbers)) * survey.weights, households
@@ -46,11 +47,11 @@ class Structure:
         dates = survey.schema.names("date")
         plain = {name: one.take(order) for name, one in answers.items() if name not in dates}
         own = {name: one for name, one in plain.items() if name not in shared}
-        role, roles, one_head = _find_role(own, sizes)
+        role, roles, one_head = _find_role(own, sizes, policy)
         totals = {
             name: one.take(first_rows(sizes)) for name, one in plain.items() if name in shared
         }
-        aggregates = find_aggregates(totals, own, sizes)
+        aggregates = find_aggregates(totals, own, sizes, policy)
         return cls(shared, role, roles, _find_age(own), aggregates, one_head)
 
     def order(self, variables: Variables, households: np.ndarray) -> np.ndarray:
@@ -81,14 +82,16 @@ def varies(ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.bincount(owners(sizes), differing, len(sizes)) > 0
 
 
-def _is_shared(ids: np.ndarray, sizes: np.ndarray) -> bool:
+def _is_shared(ids: np.ndarray, sizes: np.ndarray, policy: Policy) -> bool:
     """An answer that nearly everyone gives is alike in most households by chance alone."""
-    strays = varies(ids, sizes).sum()
+    strays = policy.censored(varies(ids, sizes).sum())
     strangers = varies(np.random.default_rng(0).permutation(ids), sizes).sum()
     return bool(strays <= min(STRAYS * (sizes > 1).sum(), strangers / SHARED_BEYOND_CHANCE))
 
 
-def _find_role(variables: Variables, sizes: np.ndarray) -> tuple[str | None, tuple[str, ...], bool]:
+def _find_role(
+    variables: Variables, sizes: np.ndarray, policy: Policy
+) -> tuple[str | None, tuple[str, ...], bool]:
     """The variable with an answer that one member of each household gives; its answers in order;
     and whether hardly any household departs from that."""
     found = []
@@ -98,12 +101,14 @@ def _find_role(variables: Variables, sizes: np.ndarray) -> tuple[str | None, tup
             continue
         cells = owners(sizes) * width + variable.codes
         counts = np.bincount(cells, minlength=len(sizes) * width).reshape(-1, width)
-        once = (counts == 1).mean(axis=0) * (np.array(variable.labels) != MISSING)
+        once = (1 - policy.censored((counts != 1).sum(axis=0)) / len(sizes)) * (
+            np.array(variable.labels) != MISSING
+        )
         head = int(once.argmax())
         if min(once[head], (counts[sizes > 1, head] == 1).mean()) >= ONE_EACH:
-            holders = (counts > 0).sum(axis=0)
+            holders, twice = (policy.censored((counts > n).sum(axis=0)) for n in (0, 1))
             # Partners are the commonest of those whom a household seldom has twice.
-            single = ((counts > 1).sum(axis=0) <= STRAYS * holders) & (holders >= MIN_HOUSEHOLDS)
+            single = (twice <= STRAYS * holders) & (holders > 0)
             single[head] = False
             ranks = holders / len(sizes)
             ranks[np.argmax(holders * single)] += 2 * single.any()

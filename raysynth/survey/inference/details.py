@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS
 from raysynth.errors import InputError
 from raysynth.survey import dates, dtypes
 from raysynth.survey.cells import UNTYPED, Cells, parse_codes, spell_numbers
@@ -14,7 +15,6 @@ from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import MAX_WORDS, Profile
 from raysynth.survey.inference.special import find_special, stated_missing
 from raysynth.survey.schema import MISSING_TAG, Column, Kind, Precision
-from raysynth.survey.variable import MIN_HOUSEHOLDS
 
 LONGEST_CODE = 1e15  # spreadsheets keep 15 digits
 LARGEST = 1e100  # of an amount; sums of weighted squares must not overflow

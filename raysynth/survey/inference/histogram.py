@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raysynth.survey.variable import MIN_HOUSEHOLDS
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS
 
 SEVERAL = 20  # distinct values
 MANY = 128  # distinct values

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow.compute as pc
 
+from raysynth.disclosure.policy import count_households
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.agreement import differ, neighbours, pairs_differ, rows_are_related
 from raysynth.survey.inference.amounts import is_measurement
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.members import STRAYS
-from raysynth.survey.variable import constant_within, count_households
+from raysynth.survey.variable import constant_within
 
 ENOUGH = 20  # distinct values; a column with fewer is an identifier only if it is named like one
 BEYOND_AGES = 150  # distinct values; a run of fewer integers may be ages or years

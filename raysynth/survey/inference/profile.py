@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from raysynth.disclosure.policy import count_households
 from raysynth.survey.cells import Cells
 from raysynth.survey.inference.hints import wording
 from raysynth.survey.schema import Column, Kind
-from raysynth.survey.variable import count_households
 
 Verdict = tuple[Kind, str]  # a column's kind, and the reason for it
 MAX_WORDS = 10  # distinct words, such as "N" and "refused", that a column of numbers may hold

@@ -1,46 +1,45 @@
-"""A plausible common answer in place of each rare one, taken from a similar respondent."""
+"""Hot-deck replacement: a rare answer is replaced by that of a similar respondent, the donor."""
 
 import numpy as np
 import pandas as pd
 
-from raysynth.encoding.encoder import UNKNOWN
-
 MATCHED_VARIABLES = 6
-COMPARED_PAIRS = 4_000
+COMPARED_PAIRS = 4_000  # of rows, to choose the variables on which to match
 
 
-def find_donors(
+def hot_deck(
     states: np.ndarray,
     variable: int,
+    rare: np.ndarray,
     eligible: np.ndarray,
     weights: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """For each row that is UNKNOWN in `variable`, an eligible row that is like it.
+    """A donor's answer for each `rare` row. `states` is variables by rows.
 
-    Rows are matched on the variables that this one tells most about, for as many of them as
-    leave a donor. A rare occupation thus becomes another of the same industry and status.
+    Donors are `eligible` rows. They are matched on the variables that this one predicts best, for
+    as many of them as leave a donor. A rare occupation thus becomes another of the same industry.
     """
-    takers, donors = np.flatnonzero(states[variable] == UNKNOWN), np.flatnonzero(eligible)
-    rows = np.concatenate([takers, donors])
+    recipients, donors = np.flatnonzero(rare), np.flatnonzero(eligible)
+    rows = np.concatenate([recipients, donors])
     cell = np.zeros(len(rows), dtype=np.int64)
-    chosen = _draw_within(cell, len(takers), weights[donors], rng)
+    chosen = _draw_within(cell, len(recipients), weights[donors], rng)
     for other in _best_predicted(states, variable, donors, rng):
         cell = pd.factorize(cell * (int(states[other].max()) + 2) + states[other, rows])[0]
-        closer = _draw_within(cell, len(takers), weights[donors], rng)
+        closer = _draw_within(cell, len(recipients), weights[donors], rng)
         chosen = np.where(closer < 0, chosen, closer)
-    return donors[chosen]
+    return states[variable, donors[chosen]]
 
 
 def _draw_within(
-    cell: np.ndarray, takers: int, weights: np.ndarray, rng: np.random.Generator
+    cell: np.ndarray, count: int, weights: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each of the first `takers` rows, one of the other rows of its cell by weight, or -1."""
-    order = np.argsort(cell[takers:], kind="stable")
-    bounds = np.searchsorted(cell[takers:][order], [cell[:takers], cell[:takers] + 1])
+    """For each of the first `count` rows, one of the later rows of its cell by weight, or -1."""
+    order = np.argsort(cell[count:], kind="stable")
+    bounds = np.searchsorted(cell[count:][order], [cell[:count], cell[:count] + 1])
     cumulative = np.append(0, np.cumsum(weights[order]))
     low, high = cumulative[bounds]
-    drawn = np.searchsorted(cumulative, low + rng.random(takers) * (high - low), "right") - 1
+    drawn = np.searchsorted(cumulative, low + rng.random(count) * (high - low), "right") - 1
     return np.where(bounds[0] < bounds[1], order[np.minimum(drawn, len(order) - 1)], -1)
 
 

@@ -1,0 +1,233 @@
+"""The search of every two-way table for regions that are empty beyond chance.
+
+A region is a block of one variable's neighbouring states, crossed with some states of the other.
+It counts as empty if fewer than `least` households lie in it. The evidence for it is the number of
+households that independent answers would put there.
+
+A region never ends just where its fifth household would come in, as the edge would then point at
+that household. It ends beside a frequent cell, or on a fixed grid.
+
+The thin tail of a table can be tiled with such regions, which together hold many households. So
+regions are taken in order of their evidence, and only while they stay nearly empty as a whole.
+
+The kernels use plain loops, which numba compiles several times faster than array functions.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+GRID = 4  # bins
+NONE = -1
+LEVELS = 64  # of evidence; each has 1.4 times the evidence of the one below
+# A table's regions may hold this share of their expected households, for a rule that gives way and
+# for a hard one. The first was tuned on the benchmark survey recs.
+TOLERATED = (0.12, 0.002)
+FIXING_SHARE = 0.9  # of a variable's states must have one partner each, for it to fix another
+
+
+class Axis(NamedTuple):
+    """One variable's states, in an order in which neighbours are alike."""
+
+    states: np.ndarray  # of each row; rows lie household by household
+    shares: np.ndarray  # of the rows, by state
+    holders: np.ndarray  # households, by state
+    on_grid: np.ndarray  # flags the places from 0 to the number of states where a region may end
+    blocks: np.ndarray  # start, end, and the state beside an end that is off the grid, or NONE
+    places: np.ndarray  # of its states in the list of all states
+
+
+class TwoWayTable(NamedTuple):
+    """A two-way table. Each cell has a linked list with one row of each of its households."""
+
+    above: np.ndarray  # households, summed over the states of the first variable before each
+    last_row: np.ndarray
+    previous_row: np.ndarray
+    households: np.ndarray
+    least: int
+    largest: int  # household size
+
+
+@numba.njit(cache=True, nogil=True)
+def grade_regions(
+    first: Axis, second: Axis, blank: TwoWayTable, needed: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out`, states by states, to 1 or 2 where the evidence reaches needed[0] or needed[1].
+
+    `blank` supplies the households, and room for the linked lists.
+    """
+    height, width, households = len(first.shares), len(second.shares), blank.households
+    ours = TwoWayTable(
+        np.full((height + 1, width), 0, np.int32),
+        np.full((height, width), NONE, np.int32),
+        *blank[2:],
+    )
+    counts = ours.above[1:]
+    for row in range(len(households)):
+        cell = np.uint32(first.states[row]), np.uint32(second.states[row])  # unsigned is faster
+        last = ours.last_row[cell]
+        if last == NONE or households[np.uint32(last)] != households[row]:
+            counts[cell] += 1
+            ours.previous_row[row], ours.last_row[cell] = last, row
+    theirs = TwoWayTable(
+        np.full((width + 1, height), 0, np.int32),
+        np.full((width, height), NONE, np.int32),
+        *blank[2:],
+    )
+    any_rare = False
+    for left in range(height):
+        for right in range(width):
+            count = ours.above[left + 1, right]
+            any_rare |= count < blank.least
+            ours.above[left + 1, right] += ours.above[left, right]
+            theirs.above[right + 1, left] = theirs.above[right, left] + count
+            theirs.last_row[right, left] = ours.last_row[left, right]
+    if not any_rare:
+        return
+
+    evidence = _evidence(ours, first, second, needed)
+    transposed = _evidence(theirs, second, first, needed)
+    # Each household gets the level of the best evidence that it contradicts.
+    expected, inside, level_of = np.zeros(LEVELS), np.zeros(LEVELS), np.zeros(households[-1] + 1)
+    for left in range(height):
+        for right in range(width):
+            found = evidence[left, right] = max(evidence[left, right], transposed[right, left])
+            if found:
+                level = min(LEVELS - 1, 1 + int(2 * np.log2(found / needed[0])))
+                expected[level] += first.holders[left] * second.shares[right]
+                row = ours.last_row[left, right]
+                while row != NONE:
+                    if level > level_of[households[row]]:
+                        inside[int(level_of[households[row]])] -= 1
+                        inside[level], level_of[households[row]] = inside[level] + 1, level
+                    row = ours.previous_row[row]
+    soft = needed[0] * _lowest_evidence(inside, expected, TOLERATED[0], blank.least)
+    hard = needed[0] * _lowest_evidence(inside, expected, TOLERATED[1], blank.least)
+    for left, row in enumerate(first.places):
+        for right, column in enumerate(second.places):
+            if evidence[left, right] >= soft:
+                grade = 1 + (evidence[left, right] >= max(hard, needed[1]))
+                out[row, column] = out[column, row] = grade
+
+
+@numba.njit(cache=True, nogil=True)
+def _lowest_evidence(inside: np.ndarray, expected: np.ndarray, share: float, least: int) -> float:
+    """As a multiple of the needed one: above it, regions are rare together, or within `share`."""
+    total = 0.0
+    for level in range(LEVELS - 1, 0, -1):
+        total += inside[level] * (inside[level] > share * expected[level])
+        if total >= least:
+            return float(2 ** (level / 2))
+    return 1.0
+
+
+@numba.njit(cache=True, nogil=True)
+def _evidence(table: TwoWayTable, first: Axis, second: Axis, needed: np.ndarray) -> np.ndarray:
+    """For each cell, that of its best region: a block of `first` with states of `second`."""
+    above, (height, width) = table.above, table.last_row.shape
+    evidence, every = np.zeros((height, width)), np.empty(width, np.int64)
+    others, partners = np.empty(width, np.int64), np.empty(height, np.int64)
+    rare = np.zeros(width)
+    for state in range(width):
+        every[state] = state
+    partners[:] = NONE
+    fixed, fixing_evidence = 0, 0.0
+    for index in range(len(first.blocks)):
+        block = first.blocks[index]
+        low, high = block[0], block[1]
+        holders, count, partner, unseen = 0, 0, NONE, 0.0
+        for state in range(low, high):
+            holders += first.holders[state]
+        if holders < needed[0] and high > low + 1:
+            continue
+        for state in range(width):
+            total = above[high, state] - above[low, state]
+            rare[state] = total < table.least or (
+                total <= (table.least - 1) * table.largest
+                and _is_rare(table, low, high, every[state : state + 1])
+            )
+            if not rare[state]:
+                partner = state
+                continue
+            others[count], count, unseen = state, count + 1, unseen + second.shares[state]
+            if holders * second.shares[state] >= needed[0]:
+                _mark(evidence, table, block, every[state : state + 1], holders, second, needed)
+
+        # One answer alone is given: a skip pattern, or a code that fixes another.
+        if count == width - 1 and _is_rare(table, low, high, others[:count]):
+            _mark(evidence, table, block, others[:count], holders, second, needed)
+            if high == low + 1:
+                partners[low] = partner
+                fixed += unseen > 0.5
+                fixing_evidence += (holders - 1) * unseen
+            continue
+
+        # From each possible start, the longest run of rare states that is still rare as a whole.
+        reached = 0
+        for start in range(width):
+            if rare[start] and (second.on_grid[start] or not rare[start - 1]):
+                end = start
+                for stop in range(max(start, reached) + 1, width + 1):
+                    if not rare[stop - 1]:
+                        break
+                    if second.on_grid[stop] or not rare[stop]:
+                        if not _is_rare(table, low, high, every[start:stop]):
+                            break
+                        end = reached = stop
+                _mark(evidence, table, block, every[start:end], holders, second, needed)
+
+    # Where one code fixes another, as a town fixes its county, the frequent towns are evidence
+    # for the small ones.
+    if fixed >= FIXING_SHARE * height and fixing_evidence >= needed[1]:
+        for left in range(height):
+            for right in range(width * (partners[left] != NONE)):
+                if right != partners[left]:
+                    evidence[left, right] = max(evidence[left, right], fixing_evidence)
+    return evidence
+
+
+@numba.njit(cache=True, nogil=True)
+def _mark(
+    evidence: np.ndarray,
+    table: TwoWayTable,
+    block: np.ndarray,
+    states: np.ndarray,
+    holders: int,
+    second: Axis,
+    needed: np.ndarray,
+) -> None:
+    """Record a rare region's evidence. `holders` are the households of the whole block."""
+    expected, beside = 0.0, block[2]
+    for state in states:
+        expected += holders * second.shares[state]
+    if expected >= needed[0] and (
+        beside == NONE or not _is_rare(table, beside, beside + 1, states)
+    ):
+        for row in range(block[0], block[1]):
+            for state in states:
+                evidence[row, state] = max(evidence[row, state], expected)
+
+
+@numba.njit(cache=True, nogil=True)
+def _is_rare(table: TwoWayTable, low: int, high: int, states: np.ndarray) -> bool:
+    """Whether a region has fewer than `least` distinct households."""
+    total = 0
+    for state in states:
+        total += table.above[high, state] - table.above[low, state]
+    # A household is counted in each cell that has a member of it, so the total may be too high.
+    if not table.least <= total <= (table.least - 1) * table.largest:
+        return total < table.least
+    found, count = np.empty(table.least, np.int64), 0
+    for left in range(low, high):
+        for right in states:
+            row = table.last_row[left, right]
+            while row != NONE:
+                found[count], place = table.households[row], 0
+                while found[place] != found[count]:
+                    place += 1
+                count += place == count  # a new household
+                if count == table.least:
+                    return False
+                row = table.previous_row[row]
+    return True
