@@ -14,9 +14,9 @@ from benchmarks.plain_wgan_gp import PlainWganGp
 from benchmarks.surveys import NAMES, read_bench, shared_folder, simulated_survey
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.table import encode_table
-from raysynth.generators.adversarial.wgan_gp import PenaltyGame, PenaltySettings, WganGp
-from raysynth.generators.base import Team
-from raysynth.generators.neural.hardware import pick_dtype
+from raysynth.generators.base import ProcessGroup
+from raysynth.generators.nn.hardware import Hardware
+from raysynth.generators.wgan_gp import WganGp, WganGpSettings, WganGpTrainer
 
 # Table 1's fixed settings, with every term of the loss switched on.
 PAPER = {"noise_size": 15, "numbers": "linear", "straight_through": False}
@@ -46,17 +46,17 @@ def main():
     table = encode_table(survey.variables, survey.weights, survey.households, {}, 72, Policy(), rng)
 
     def fast(precision):
-        settings = PenaltySettings(
+        settings = WganGpSettings(
             precision=precision, device=options.device, batch_size=options.batch_size, **PAPER
         )
-        return PenaltyGame(WganGp(settings, table.encoders), table, Team(), rng)
+        return WganGpTrainer(WganGp(settings, table.encoders), table, ProcessGroup(), rng)
 
     single = fast("float32")
     rows = single.heads.expand(single.hot, single.numbers)
     sizes = sorted(single.heads.softmaxes.sizes.tolist())
     plain = PlainWganGp(single.settings, sizes, rows, single.tensor(survey.weights))
     steps = {"plain float32": plain.step, "fast float32": lambda: single.step(rng)}
-    if pick_dtype("auto", single.device) == torch.bfloat16:
+    if Hardware.pick(options.device, "auto").dtype == torch.bfloat16:
         half = fast("bfloat16")
         steps["fast bfloat16"] = lambda: half.step(rng)
 

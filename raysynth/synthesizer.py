@@ -12,9 +12,9 @@ import pandas as pd
 
 from raysynth.errors import InputError
 from raysynth.generators import DEFAULT, generator_class
-from raysynth.generators.base import Team
-from raysynth.generators.neural.hardware import Device, pick_device
-from raysynth.generators.training import Epoch, State, train
+from raysynth.generators.base import ProcessGroup, State
+from raysynth.generators.nn.hardware import Device, pick_device
+from raysynth.generators.training import Epoch, train
 from raysynth.release.blocks import Spread, over_threads
 from raysynth.release.copies import Copies
 from raysynth.release.model import Model
@@ -90,7 +90,7 @@ class Synthesizer:
         *,
         start: "Synthesizer | None" = None,
         state: State | None = None,
-        team: Team | None = None,
+        team: ProcessGroup | None = None,
     ) -> Self:
         """`start` is an earlier wave's model, whose parameters are taken over where that helps.
 
@@ -103,12 +103,12 @@ class Synthesizer:
         kind, rng = generator_class(self.name), np.random.default_rng([self.seed, 0])
         table, logic, _ = learned = learn(survey, self.settings, kind.sequential, rng)
         generator = kind(self.settings, table.encoders)
-        learner = generator.learner(table, logic, team or Team(), rng)
+        trainer = generator.trainer(table, logic, team or ProcessGroup(), rng)
         if start is not None and start.name == self.name:
-            generator.inherit(learner, start.model.logic.encoders, start.model.arrays)
+            trainer.warm_start(start.model.logic.encoders, start.model.arrays)
 
         def model() -> Model:
-            arrays = learner.arrays()
+            arrays = trainer.arrays()
             tilts = find_tilts(generator, arrays, table, logic)
             return Model.of(self.name, self.settings, survey, learned, arrays, tilts)
 
@@ -116,7 +116,7 @@ class Synthesizer:
             if callback is not None:
                 callback(Progress(epoch, lambda: Synthesizer.of(model())))
 
-        train(learner, self.seed, report, state)
+        train(trainer, self.seed, report, state)
         self._model, self._sample = model(), None
         return self
 

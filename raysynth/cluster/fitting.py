@@ -12,8 +12,7 @@ import torch
 
 from raysynth.cluster.pool import MetricPool
 from raysynth.errors import RaysynthError
-from raysynth.generators.base import Team
-from raysynth.generators.training import State
+from raysynth.generators.base import ProcessGroup, State
 from raysynth.metrics.objective import Objective
 from raysynth.synthesizer import Progress, Synthesizer
 
@@ -46,7 +45,7 @@ class Fit:
     scoring: Scoring | None = None
     start: ray.ObjectRef | None = None  # an earlier model, or None, to take parameters from
 
-    def run(self, send: Send, team: Team, state: State | None = None) -> None:
+    def run(self, send: Send, team: ProcessGroup, state: State | None = None) -> None:
         """Every worker of a team sends equally many reports; those of the first one count."""
         torch.set_num_threads(self.threads)
         reporter = _Reporter(self, send, team, state)
@@ -65,7 +64,7 @@ class Fit:
 
 
 class _Reporter:
-    def __init__(self, fit: Fit, send: Send, team: Team, state: State | None) -> None:
+    def __init__(self, fit: Fit, send: Send, team: ProcessGroup, state: State | None) -> None:
         self.seed, self.send, self.workers = fit.seed, send, team.size
         self.scoring = None if team.rank else fit.scoring
         self.start = time.process_time()

@@ -24,7 +24,7 @@ from raysynth.cluster.settings import SearchSettings
 from raysynth.cluster.space import Point
 from raysynth.cluster.storage import Storage
 from raysynth.errors import LostWorkersError, RaysynthError
-from raysynth.generators.base import Team
+from raysynth.generators.base import ProcessGroup
 
 
 class Observer(Protocol):
@@ -111,7 +111,7 @@ def _with(fit: Fit, config: dict[str, Any]) -> Fit:
 
 
 def _directly(fit: Fit, config: dict[str, Any]) -> None:
-    _with(fit, config).run(lambda report, state, model: tune.report(report), Team())
+    _with(fit, config).run(lambda report, state, model: tune.report(report), ProcessGroup())
 
 
 def _through_train(fit: Fit, crew: Crew, storage: Storage, config: dict[str, Any]) -> None:

@@ -27,8 +27,7 @@ from raysynth.cluster.fitting import RESTARTS, Fit, Report
 from raysynth.cluster.resources import Crew, Watch
 from raysynth.cluster.storage import Storage
 from raysynth.errors import LostWorkersError, UnusableModelError
-from raysynth.generators.base import Team
-from raysynth.generators.training import State
+from raysynth.generators.base import ProcessGroup, State
 from raysynth.synthesizer import Synthesizer, load
 
 STATE, MODEL = "state.safetensors", "model"
@@ -117,15 +116,15 @@ def _send(rank: int, report: Report, state: State | None, model: Synthesizer | N
         ray.train.report(report, Checkpoint.from_directory(folder))
 
 
-def _join() -> Team:
+def _join() -> ProcessGroup:
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     if size == 1:
-        return Team()
+        return ProcessGroup()
     listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener and listener.getsockname()[:2])
     descriptor = listener.detach() if listener else None
     store = torch.distributed.TCPStore(host, port, size, rank == 0, master_listen_fd=descriptor)
     backend = "nccl" if ray.get_gpu_ids() else "gloo"
     torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=size)
-    return Team(rank, size, torch.distributed.all_reduce)
+    return ProcessGroup(rank, size, torch.distributed.all_reduce)

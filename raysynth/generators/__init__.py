@@ -1,4 +1,8 @@
-"""The generators, by the names that users give them."""
+"""The generators, by the names that users give them.
+
+Annoye and Heuchenne (2025) is "Generating survey databases with Wasserstein Generative Adversarial
+Networks".
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -10,16 +14,16 @@ if TYPE_CHECKING:
 
 DEFAULT = "auto"
 
-# A line here enrols a generator in fit, run, the registry and the shared contract tests.
+# A line here (module.Class) adds a generator to fit, run, compare and the contract tests.
 GENERATORS = {
-    "auto": "sequential.auto.Auto",
-    "autoregressive": "sequential.autoregressive.Autoregressive",
-    "trees": "sequential.trees.Trees",
-    "wgan-gp": "adversarial.wgan_gp.WganGp",
-    "wgan-cp": "adversarial.wgan_cp.WganCp",
-    "wgan-qt": "adversarial.wgan_qt.WganQt",
-    "gan": "adversarial.gan.Gan",
-    "vae": "adversarial.vae.Vae",
+    "auto": "mixture.Mixture",
+    "autoregressive": "made.Made",
+    "trees": "cart.Cart",
+    "wgan-gp": "wgan_gp.WganGp",
+    "wgan-cp": "wgan_cp.WganCp",
+    "wgan-qt": "wgan_qt.WganQt",
+    "gan": "gan.Gan",
+    "vae": "vae.Vae",
 }
 
 

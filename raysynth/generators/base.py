@@ -1,20 +1,23 @@
-"""What a generator must provide: a learner to train, and drafts to draw rows from."""
+"""What a generator provides: a trainer that gives arrays to store, and a sampler to read them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import Table
-from raysynth.generators.neural.hardware import Device, Precision
+from raysynth.generators.nn.hardware import Device, Precision
 from raysynth.rules.learning import EncodingSettings
 from raysynth.rules.logic import Logic
 
 Arrays = dict[str, np.ndarray]
+State = dict[str, Tensor]
+Rng = np.random.Generator
 
 
 class ModelSettings(EncodingSettings):
@@ -36,71 +39,89 @@ SearchSpace = Mapping[str, Range | list[object]]
 
 
 @dataclass(frozen=True)
-class Team:
-    """Data-parallel workers. All draw the same batch, and each works on its own part of it."""
+class ProcessGroup:
+    """Data-parallel workers. All draw the same batch, and each works on its own shard of it."""
 
     rank: int = 0
     size: int = 1
-    add_up: Callable[[Tensor], object] = lambda tensor: None  # over the workers, in place
+    all_reduce: Callable[[Tensor], object] = lambda tensor: None  # sums over workers, in place
 
-    def part(self, batch_size: int) -> slice:
+    def shard(self, batch_size: int) -> slice:
         return slice(batch_size * self.rank // self.size, batch_size * (self.rank + 1) // self.size)
 
 
-class Learner(Protocol):
-    """A generator in training. `raysynth.generators.training.train` drives it."""
+class Trainer(ABC):
+    """A generator being fitted by `training.train`. One fitted in one go needs only `arrays`."""
 
-    epochs: int
+    epochs = 1
 
-    def epoch(self, index: int, rng: np.random.Generator) -> dict[str, float]:
+    def __init__(self, generator: "Generator", data: Any, group: ProcessGroup, rng: Rng) -> None:
+        """`data` is the encoded `Table`, or a sequential generator's `TrainingRows`."""
+        self.settings, self.data, self.group = generator.settings, data, group
+
+    def epoch(self, index: int, rng: Rng) -> dict[str, float]:
         """Train once over the data, with no randomness but `rng`, and return the losses."""
+        return {}
 
     def stopped(self) -> bool:
-        """Whether more epochs would not help."""
+        """Whether to stop early."""
+        return False
 
-    def state(self) -> dict[str, Tensor]:
-        """All that changes in training. Writing to these tensors restores a checkpoint."""
+    def state(self) -> State:
+        """All tensors that change in training. A checkpoint is restored by writing to them."""
+        return {}
 
-    def refresh(self) -> None:
-        """Called after the state was written to."""
+    def refresh(self) -> None:  # noqa: B027
+        """Recompute what derives from the state, after a checkpoint was restored."""
 
+    def warm_start(self, encoders: list[Encoder], arrays: Arrays) -> None:  # noqa: B027
+        """Start from the encoders and arrays of an earlier wave's model, where that helps."""
+
+    @abstractmethod
     def arrays(self) -> Arrays:
-        """What the generator needs to draw rows, as of now."""
+        """What the sampler needs, as of now. These are stored in the model folder."""
 
 
-class Draft(Protocol):
-    """Rows being drawn, one variable after another."""
+class ConditionalSampler(ABC):
+    """Gives p(variable | earlier variables) for `count` rows, one variable after another.
 
+    The caller draws the states, after it has applied rules, calibration and given answers.
+    """
+
+    def __init__(self, generator: "Generator", arrays: Arrays, count: int, rng: Rng) -> None:
+        self.arrays = arrays
+        self.states: list[np.ndarray] = []  # of each variable drawn so far
+
+    @abstractmethod
     def probabilities(self, variable: int, rows: np.ndarray) -> np.ndarray:
-        """Float32 odds of the variable's states: states by these rows, in a fresh array."""
+        """A new float32 array, states by these rows. A column need not sum to 1."""
+
+    def logits(self, variable: int, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.probabilities(variable, rows)).log_()
 
     def observe(self, variable: int, states: np.ndarray) -> None:
-        """Take note of what was drawn for every row."""
+        """Take note of the state that was drawn for each row."""
+        self.states.append(states)
 
     def select(self, rows: np.ndarray) -> None:
         """Go on with these rows only, which may repeat."""
+        self.states = [column[rows] for column in self.states]
 
 
-class Generator(ABC):
-    """Gives odds for each state. Rules, calibration and given answers are applied outside."""
+class Generator:
+    """An algorithm with its settings, for a list of encoded variables."""
 
-    Settings: ClassVar[type[ModelSettings]]
-    search_space: ClassVar[SearchSpace]
-    # Whether a variable's odds depend on the answers before it. The first variable is then the
-    # class of the sampling weight.
-    sequential: ClassVar[bool] = False
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    trainer_class: ClassVar[type[Trainer]]
+    sampler_class: ClassVar[type[ConditionalSampler]]
+    search_space: ClassVar[SearchSpace] = {}
+    sequential: ClassVar[bool] = False  # whether probabilities depend on the states drawn before
 
     def __init__(self, settings: ModelSettings, encoders: list[Encoder]) -> None:
-        self.settings = settings
-        self.encoders = encoders
+        self.settings, self.encoders = settings, encoders
 
-    @abstractmethod
-    def learner(self, table: Table, logic: Logic, team: Team, rng: np.random.Generator) -> Learner:
-        """Start training."""
+    def trainer(self, table: Table, logic: Logic, group: ProcessGroup, rng: Rng) -> Trainer:
+        return self.trainer_class(self, table, group, rng)
 
-    def inherit(self, learner: Learner, encoders: list[Encoder], arrays: Arrays) -> None:  # noqa: B027
-        """Start the learner from an earlier wave's model of this kind, if that helps it."""
-
-    @abstractmethod
-    def draft(self, arrays: Arrays, rows: int, rng: np.random.Generator) -> Draft:
-        """Start drawing, from what a learner gave."""
+    def sampler(self, arrays: Arrays, count: int, rng: Rng) -> ConditionalSampler:
+        return self.sampler_class(self, arrays, count, rng)

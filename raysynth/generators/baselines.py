@@ -1,4 +1,4 @@
-"""CTGAN and CopulaGAN through SDV, to compare with. As in the paper, they ignore the weights.
+"""CTGAN and CopulaGAN through SDV, to compare with. They ignore the sampling weights.
 
 They keep rare values and can only be pickled, so their rows are scored but never saved.
 """
@@ -23,7 +23,7 @@ TABLE = "survey"
 
 
 class BaselineSettings(Settings):
-    """Table 2. The rest of it is fixed inside SDV."""
+    """Table 2 of Annoye and Heuchenne (2025). Its other values are fixed inside SDV."""
 
     epochs: int = Field(300, ge=1)
     batch_size: int = Field(500, ge=10, multiple_of=10)
@@ -49,7 +49,7 @@ def fit_baseline(model: str, settings: BaselineSettings, survey: Survey, seed: i
     from sdv import single_table
     from sdv.metadata import Metadata
 
-    frame = _plain(survey)
+    frame = _sdv_frame(survey)
     kinds = {
         name: {"sdtype": "numerical" if name.startswith("number") else "categorical"}
         for name in frame
@@ -77,8 +77,8 @@ def sample_baseline(fitted: Any, survey: Survey, rows: int) -> pd.DataFrame:
     return Frames(survey.schema).next(variables, np.full(rows, survey.population / rows))
 
 
-def _plain(survey: Survey) -> pd.DataFrame:
-    """A number with blanks or special codes is two columns, as SDV makes of one with blanks."""
+def _sdv_frame(survey: Survey) -> pd.DataFrame:
+    """A number with blanks or special codes becomes two columns: its code, and its amount."""
     columns = {}
     for place, variable in enumerate(survey.variables.values()):
         held = variable.codes == NUMBER

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from raysynth.errors import DivergedError
-from raysynth.generators.base import Learner
-
-State = dict[str, Tensor]
+from raysynth.generators.base import State, Trainer
 
 
 @dataclass(frozen=True)
@@ -22,28 +19,28 @@ class Epoch:
     total: int
     last: bool
     losses: dict[str, float]
-    _learner: Learner
+    _trainer: Trainer
 
     def state(self) -> State:
-        """A checkpoint. Training on from it equals not having stopped."""
-        tensors = {name: tensor.cpu().clone() for name, tensor in self._learner.state().items()}
+        """A checkpoint. Resuming from it gives the same model as a run without a break."""
+        tensors = {name: tensor.cpu().clone() for name, tensor in self._trainer.state().items()}
         return {**tensors, "epochs_done": torch.tensor(self.done)}
 
 
 def train(
-    learner: Learner, seed: int, callback: Callable[[Epoch], object], state: State | None = None
+    trainer: Trainer, seed: int, callback: Callable[[Epoch], object], state: State | None = None
 ) -> None:
     done = 0
     if state is not None:
-        for name, tensor in learner.state().items():
+        for name, tensor in trainer.state().items():
             tensor.copy_(state[name])
-        learner.refresh()
+        trainer.refresh()
         done = int(state["epochs_done"])
-    while done < learner.epochs and not learner.stopped():
-        # Each epoch has a stream of its own, so a checkpoint need not hold one.
-        losses = learner.epoch(done, np.random.default_rng([seed, 1, done]))
+    while done < trainer.epochs and not trainer.stopped():
+        # Each epoch seeds its own random numbers, so a checkpoint need not hold their state.
+        losses = trainer.epoch(done, np.random.default_rng([seed, 1, done]))
         done += 1
         if not all(math.isfinite(loss) for loss in losses.values()):
             raise DivergedError(f"training diverged in epoch {done}; try a lower learning_rate")
-        last = done == learner.epochs or learner.stopped()
-        callback(Epoch(done, learner.epochs, last, losses, learner))
+        last = done == trainer.epochs or trainer.stopped()
+        callback(Epoch(done, trainer.epochs, last, losses, trainer))

@@ -7,7 +7,7 @@ import numpy as np
 
 from raysynth.encoding.encoder import UNKNOWN
 from raysynth.encoding.weight_class import WEIGHT_CLASS
-from raysynth.generators.base import Draft
+from raysynth.generators.base import ConditionalSampler
 from raysynth.release.tilts import Tilts
 from raysynth.rules.formulas import CONSTANT, apply, terms_of
 from raysynth.rules.households.plan import GAP, GENERATION, HEAD, carried_name
@@ -19,7 +19,7 @@ SELDOM = 1e-4  # a factor on odds, which leaves the rules a way out
 
 
 class Rows:
-    def __init__(self, logic: Logic, draft: Draft, count: int, tilts: Tilts) -> None:
+    def __init__(self, logic: Logic, draft: ConditionalSampler, count: int, tilts: Tilts) -> None:
         self.logic, self.draft, self.tilts = logic, draft, tilts
         self.bars = logic.no_bars(count)
         self.states: dict[str, np.ndarray] = {}

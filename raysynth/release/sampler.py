@@ -45,7 +45,7 @@ class Sampler:
         return Margins(self.shares, self.logic.starts, self.generator.settings.calibrate)
 
     def rows(self, count: int, rng: np.random.Generator) -> Rows:
-        return Rows(self.logic, self.generator.draft(self.arrays, count, rng), count, self.tilts)
+        return Rows(self.logic, self.generator.sampler(self.arrays, count, rng), count, self.tilts)
 
     def draw(
         self, count: int, seed: list[int], design: np.ndarray | None, copies: Copies | None

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.table import Table
 from raysynth.generators.base import Arrays, Generator
-from raysynth.generators.sequential.features import normal_scores
+from raysynth.generators.features import normal_scores
 from raysynth.release.tilts import CLASSES, Margin, Tilts
 from raysynth.rules.logic import Logic
 
@@ -35,7 +35,7 @@ def find_tilts(generator: Generator, arrays: Arrays, table: Table, logic: Logic)
     kept = slice(None, None, 1 + len(table.weights) // MOST_ROWS)
     states, weights, households = table.states[:, kept], table.weights[kept], table.households[kept]
     policy = Policy(max(LEAST_HOUSEHOLDS, generator.settings.min_households))
-    draft = generator.draft(arrays, len(weights), np.random.default_rng(0))
+    draft = generator.sampler(arrays, len(weights), np.random.default_rng(0))
     for variable, (rows, packed) in enumerate(logic.choices(states)):
         if variable and variable in numbers:
             scores = normal_scores(table.encoders[variable]).astype(np.float32)

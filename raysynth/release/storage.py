@@ -19,7 +19,7 @@ from raysynth.encoding.table import Protection
 from raysynth.errors import InputError
 from raysynth.generators import generator_class
 from raysynth.generators.base import Arrays
-from raysynth.generators.neural.hardware import Device
+from raysynth.generators.nn.hardware import Device
 from raysynth.release.integrity import DamageError, check_model, check_types, require
 from raysynth.release.model import Model
 from raysynth.release.tilts import PREFIX, Tilts

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from raysynth.encoding.encoder import Encoder
-from raysynth.generators.sequential.features import Columns, coarse_classes, normal_scores
+from raysynth.generators.features import Columns, coarse_classes, normal_scores
 
 Margin = tuple[int, ...]  # earlier variables, whose classes form groups of rows
 

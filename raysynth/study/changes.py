@@ -6,7 +6,7 @@ import numpy as np
 
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.encoder import UNKNOWN, Encoder
-from raysynth.generators.sequential.features import coarse_classes
+from raysynth.generators.features import coarse_classes
 from raysynth.release.model import Model
 from raysynth.survey.survey import Survey
 from raysynth.survey.table import listed

@@ -1,5 +1,7 @@
 """What every generator in the table must do."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,8 +29,20 @@ def small(planted):
     return rs.Survey(planted.frame, WEIGHT, HOUSEHOLD, numeric=NUMERIC)
 
 
+@pytest.fixture(scope="module")
+def fitted(small):
+    """A generator fitted with seed 0, and its checkpoint after each epoch."""
+
+    @cache
+    def fit(name, device):
+        model, states = synthesizer(name, device=device), []
+        return model.fit(small, lambda progress: states.append(progress.epoch.state())), states
+
+    return fit
+
+
 def error_from_truth(model, population, survey):
-    """The largest total variation of the region by tenure table, which the design distorts."""
+    """The total variation of the region by tenure table, which the design distorts."""
     rows = model.fit(survey).sample(10_000, seed=0)
     shares = [one.value_counts(["region", "tenure"], normalize=True) for one in (rows, population)]
     return shares[0].sub(shares[1], fill_value=0).abs().sum() / 2
@@ -53,18 +67,18 @@ def test_the_unweighted_gan_misses_the_population(population, narrow):
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-def test_a_seed_decides_the_rows(name, small):
-    first, again, other = (synthesizer(name, seed).fit(small) for seed in (1, 1, 2))
+def test_a_seed_decides_the_rows(name, small, fitted):
+    first = fitted(name, "cpu")[0]
+    again, other = (synthesizer(name, seed, device="cpu").fit(small) for seed in (0, 2))
     pd.testing.assert_frame_equal(first.sample(300, seed=5), again.sample(300, seed=5))
     assert not first.sample(300, seed=5).equals(first.sample(300, seed=6))
     assert not first.sample(300, seed=5).equals(other.sample(300, seed=5))
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-def test_resuming_equals_not_stopping(name, small):
-    states, resumed_epochs = [], []
-    whole = synthesizer(name).fit(small, lambda progress: states.append(progress.epoch.state()))
-    resumed = synthesizer(name).fit(small, resumed_epochs.append, state=states[0])
+def test_resuming_equals_not_stopping(name, small, fitted):
+    (whole, states), resumed_epochs = fitted(name, "cpu"), []
+    resumed = synthesizer(name, device="cpu").fit(small, resumed_epochs.append, state=states[0])
     assert len(resumed_epochs) == len(states) - 1
     np.testing.assert_equal(resumed.model.arrays, whole.model.arrays)
 
@@ -72,9 +86,9 @@ def test_resuming_equals_not_stopping(name, small):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", GENERATORS)
 def test_a_saved_model_gives_the_same_rows_and_no_planted_value(
-    name, device, small, planted, tmp_path
+    name, device, fitted, planted, tmp_path
 ):
-    model = synthesizer(name, device=device).fit(small)
+    model = fitted(name, device)[0]
     model.save(tmp_path / "model")
     rows = rs.load(tmp_path / "model", device).sample(5_000, seed=0)
     pd.testing.assert_frame_equal(rows, model.sample(5_000, seed=0))

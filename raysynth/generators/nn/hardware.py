@@ -1,7 +1,8 @@
 """The device, number format and matrix product that are fastest on this machine."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,16 +18,24 @@ def pick_device(device: Device) -> torch.device:
     return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
-    """bfloat16 only where the processor has it natively: emulated, it is slower than float32."""
-    if precision != "auto":
-        return getattr(torch, precision)
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        capabilities = torch.cpu.get_capabilities()
-        native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return torch.bfloat16 if native else torch.float32
+class Hardware(NamedTuple):
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def pick(cls, device: Device, precision: Precision) -> "Hardware":
+        """By default, bfloat16 only where it is native: emulated, it is slower than float32."""
+        chosen = pick_device(device)
+        if precision != "auto":
+            return cls(chosen, getattr(torch, precision))
+        if chosen.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+        return cls(chosen, torch.bfloat16 if native else torch.float32)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device, self.dtype)
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -43,10 +52,8 @@ def add_product_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
 
 
 def thin_product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right in float32, for ever new shapes, each of which oneDNN would compile.
-
-    On AMD processors, numpy's is nearly twice as fast as torch's.
-    """
+    """For thin float32 slices, whose shapes keep changing: oneDNN would compile each anew."""
+    # On AMD processors, numpy's product is nearly twice as fast as torch's.
     return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right
 
 

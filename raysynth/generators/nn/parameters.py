@@ -1,19 +1,20 @@
 """A network's parameters in one flat buffer, so that an Adam step is one pass over memory."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from raysynth.generators.base import Arrays, Rng, State
+from raysynth.generators.nn.hardware import Hardware
+
 
 class Parameters:
     """Kept in float32. Products read `values`, a copy in the working number format."""
 
-    def __init__(
-        self, initial: Mapping[str, np.ndarray], device: torch.device, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, initial: Arrays, hardware: Hardware) -> None:
+        device, dtype = hardware
         # Matrices come first, so that penalties on them alone are one slice.
         names = sorted(initial, key=lambda name: -initial[name].ndim)
         self.shapes = {name: initial[name].shape for name in names}
@@ -28,11 +29,11 @@ class Parameters:
         self.values = self.named(self._working)
         self.gradients = self.named(self.gradient)
 
-    def named(self, flat: Tensor) -> dict[str, Tensor]:
+    def named(self, flat: Tensor) -> State:
         parts = flat.split([math.prod(shape) for shape in self.shapes.values()])
         return {n: part.view(s) for (n, s), part in zip(self.shapes.items(), parts, strict=True)}
 
-    def arrays(self, flat: Tensor) -> dict[str, np.ndarray]:
+    def arrays(self, flat: Tensor) -> Arrays:
         return {name: part.cpu().numpy().copy() for name, part in self.named(flat).items()}
 
     def add_elastic_net(self, lasso: float, ridge: float) -> None:
@@ -67,15 +68,13 @@ class Parameters:
         if self._working is not self.flat:
             self._working.copy_(self.flat)
 
-    def state(self, prefix: str) -> dict[str, Tensor]:
+    def state(self, prefix: str) -> State:
         """The tensors themselves: writing to them, then `refresh`, restores a checkpoint."""
         parts = {"parameters": self.flat, "moments": self._moments, "steps": self._steps}
         return {f"{prefix}.{name}": tensor for name, tensor in parts.items()}
 
 
-def initial_layer(
-    inputs: int, outputs: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def initial_layer(inputs: int, outputs: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     """Glorot's uniform matrix and a zero bias."""
     bound = math.sqrt(6 / (inputs + outputs))
     matrix = (rng.random((outputs, inputs), dtype=np.float32) * 2 - 1) * bound

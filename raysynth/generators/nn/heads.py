@@ -1,8 +1,8 @@
-"""A row as one vector (section 3.4): a softmax for each variable, then a unit for each number.
+"""The output layer of the GANs and the VAE: a softmax for each variable, then the number units.
 
-A numeric variable has both. Its softmax chooses between its labels, its spikes and "any other
-number"; its unit gives that number's position among the others, between 0 and 1. On the scale
-"bins" it has no unit, and its softmax chooses the bin.
+On the scale "bins", a number's softmax chooses its bin. On the other scales it chooses among its
+labels, its spikes (very common values) and "any other number". A number unit then gives that other
+number's position, between 0 and 1 (after Annoye and Heuchenne, 2025, section 3.4).
 """
 
 from typing import Literal
@@ -14,29 +14,28 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu
 
 from raysynth.encoding.encoder import Encoder
-from raysynth.generators.neural.softmaxes import Softmaxes
+from raysynth.generators.features import midranks
+from raysynth.generators.nn.softmaxes import Softmaxes
 
 Scale = Literal["bins", "linear", "normal"]
-SPIKE_SHARE = 0.05  # of the rows that hold a number
-FLOOR = 1e-12  # leaves calibration and the rules a state to turn to
+SPIKE_SHARE = 0.05  # a value is a spike from this share of the rows that hold a number
+FLOOR = 1e-12  # on probabilities, so that a state remains when the rules forbid the likely ones
 
 
-def positions(encoder: Encoder, others: np.ndarray, scale: Scale) -> np.ndarray:
+def bin_positions(encoder: Encoder, others: np.ndarray, scale: Scale) -> np.ndarray:
     """Where the bins that are not spikes lie between 0 and 1."""
     if scale == "linear":
         values = np.array([encoder.bins[state - len(encoder.labels)].mean for state in others])
-    else:  # eq. 11
-        shares = np.array(encoder.shares)[others]
-        values = ndtri((np.cumsum(shares) - shares / 2) / shares.sum())
+    else:  # the paper's equation 11
+        values = ndtri(midranks(encoder, others))
     return (values - values[0]) / (np.ptp(values) or 1)
 
 
 class Heads:
-    def __init__(self, encoders: list[Encoder], scale: Scale, slope: float | None) -> None:
-        """Number units end in a LeakyReLU of this slope, or in a sigmoid if it is None."""
-        self.slope = slope
+    def __init__(self, encoders: list[Encoder], scale: Scale, slope: float) -> None:
+        self.slope = None if scale == "normal" else slope  # of the number units; None: a sigmoid
         self.choices = []  # by variable and state: the place in the variable's softmax
-        self.others: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # states and their positions
+        self.others: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # other bins, their positions
         for variable, encoder in enumerate(encoders):
             shares = np.array(encoder.shares)
             own = np.ones(encoder.size, dtype=bool)
@@ -46,7 +45,7 @@ class Heads:
                 own[len(encoder.labels) :] = single & (numbers >= SPIKE_SHARE * numbers.sum())
             self.choices.append(np.where(own, np.cumsum(own) - 1, own.sum()))
             if len(others := np.flatnonzero(~own)):
-                self.others[variable] = others, positions(encoder, others, scale)
+                self.others[variable] = others, bin_positions(encoder, others, scale)
         self.softmaxes = Softmaxes([int(choice.max()) + 1 for choice in self.choices])
         self.units = {v: self.softmaxes.width + unit for unit, v in enumerate(self.others)}
         self.width = self.softmaxes.width + len(self.units)
@@ -91,30 +90,15 @@ class Heads:
             return numbers * (1 - numbers)
         return torch.where(numbers > 0, 1.0, self.slope)
 
-
-class VectorDraft:
-    """Reads each variable's odds off vectors that were generated whole."""
-
-    def __init__(self, heads: Heads, outputs: Tensor) -> None:
-        self.heads = heads
-        self.outputs = outputs.cpu().numpy()
-        self.rows = np.arange(outputs.shape[1])
-
-    def probabilities(self, variable: int, rows: np.ndarray) -> np.ndarray:
-        heads, rows = self.heads, self.rows[rows]
-        softmax = self.outputs[heads.softmaxes.span(variable)].take(rows, axis=1)
-        odds = softmax[heads.choices[variable]] + np.float32(FLOOR)
-        if variable in heads.others:
-            others, places = heads.others[variable]
-            position = self.outputs[heads.units[variable], rows]
-            index = np.interp(position, places, np.arange(len(places))).astype(np.float32)
-            # Mostly the nearest bins, with tails in case a rule bars those.
-            nearness = (1 + (np.arange(len(places), dtype=np.float32)[:, None] - index) ** 2) ** -3
-            odds[others] *= nearness / nearness.sum(axis=0)
-        return odds
-
-    def observe(self, variable: int, states: np.ndarray) -> None:
-        """Later variables do not depend on what was drawn."""
-
-    def select(self, rows: np.ndarray) -> None:
-        self.rows = self.rows[rows]
+    def decode(self, outputs: np.ndarray, variable: int, rows: np.ndarray) -> np.ndarray:
+        """The probabilities of a variable's states, from these columns of the activated outputs."""
+        softmax = outputs[self.softmaxes.span(variable)].take(rows, axis=1)
+        probabilities = softmax[self.choices[variable]] + np.float32(FLOOR)
+        if variable in self.others:
+            others, places = self.others[variable]
+            position, bins = outputs[self.units[variable], rows], np.arange(len(places))
+            index = np.interp(position, places, bins).astype(np.float32)
+            # Mostly the nearest bins, with heavy tails in case a rule forbids those.
+            nearness = (1 + (bins.astype(np.float32)[:, None] - index) ** 2) ** -3
+            probabilities[others] *= nearness / nearness.sum(axis=0)
+        return probabilities

@@ -1,16 +1,14 @@
 """A softmax for each of many variables, in a few calls."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 
 
 class Softmaxes:
-    """Works on tensors of units by batch, where variables of equal size lie side by side."""
+    """Tensors are units by batch, with variables sorted by size. Those of a size share a call."""
 
-    def __init__(self, sizes: Sequence[int]) -> None:
+    def __init__(self, sizes: list[int]) -> None:
         self.sizes = np.array(sizes, dtype=np.int64)
         order = np.argsort(self.sizes, kind="stable")
         self.starts = np.empty_like(self.sizes)
@@ -26,7 +24,7 @@ class Softmaxes:
         for block in self._blocks(logits):
             torch.softmax(block, 1, out=block)
 
-    def hardened(self, units: Tensor) -> Tensor:
+    def one_hot(self, units: Tensor) -> Tensor:
         """A copy in which each softmax is 1 at its largest unit, and 0 elsewhere."""
         hard = units.clone()
         for block in self._blocks(hard):

@@ -1,1 +1,0 @@
-"""The WGAN paper's generators, which turn a noise vector into a whole row at once."""

@@ -1,0 +1,1 @@
+"""Building blocks of the neural generators. For speed, gradients are coded without autograd."""

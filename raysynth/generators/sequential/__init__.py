@@ -1,1 +1,0 @@
-"""Generators that draw one variable after another, each given those before it."""
