@@ -14,10 +14,10 @@ import pandas as pd
 import raysynth as rs
 from benchmarks.surveys import raw_file
 from raysynth.metrics.catalogue import METRICS
+from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.settings import MetricSettings
 from raysynth.metrics.findings import all_scores
-from raysynth.metrics.reference import Reference
 from raysynth.metrics.scoring import run_metrics
-from raysynth.metrics.settings import MetricSettings
 from raysynth.metrics.threads import ThreadPool
 
 SURVEYS = {"eph_2019q1": ("PONDERA", ["CODUSU", "NRO_HOGAR"]), "casen_2020": ("expr", ["folio"])}

@@ -27,14 +27,14 @@ from sklearn.svm import OneClassSVM
 
 import raysynth as rs
 from benchmarks.surveys import read_bench
-from raysynth.metrics.cells import Cells
-from raysynth.metrics.cramer_von_mises import mean_criterion
-from raysynth.metrics.neighbours import neighbour_scores
-from raysynth.metrics.points import Points
-from raysynth.metrics.reference import Reference
-from raysynth.metrics.svdd import fit_sphere
-from raysynth.metrics.tables import all_leads, table_errors
-from raysynth.metrics.wasserstein import wasserstein
+from raysynth.metrics.core.points import Points
+from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.fidelity.cells import Cells
+from raysynth.metrics.fidelity.tables import all_leads, table_errors
+from raysynth.metrics.geometry.cramer_von_mises import mean_criterion
+from raysynth.metrics.geometry.neighbours import neighbour_scores
+from raysynth.metrics.geometry.svdd import fit_sphere
+from raysynth.metrics.geometry.wasserstein import wasserstein
 
 SAMPLED_LEADS = 4  # pandas makes the tables of this many pairs, and its time is scaled up
 

@@ -10,7 +10,7 @@ import pandas as pd
 import raysynth as rs
 from benchmarks.peers import ROWS, referee
 from benchmarks.surveys import read_bench
-from raysynth.survey.files import write_table
+from raysynth.io.files import write_table
 
 EPOCHS = 76
 

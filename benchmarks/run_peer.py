@@ -47,7 +47,7 @@ def sdv(synthesizer, frame, numeric, rows):
 
 def raysynth(survey, rows, seed, out):
     import raysynth as rs
-    from raysynth.survey.files import write_table
+    from raysynth.io.files import write_table
 
     model = rs.Synthesizer(seed=seed).fit(read_bench(survey))
     write_table([model.sample(rows, seed)], Path(out), model.model.schema)

@@ -21,18 +21,18 @@ SWAP_SECONDS = 5
 
 
 def prepared(survey, trials, cores):
-    from raysynth.study.job import read_job
-    from raysynth.study.parts import Parts
+    from raysynth.jobs.data_split import DataSplit
+    from raysynth.jobs.job import read_job
 
     data = {"path": bench_folder(survey) / "train.csv.gz", **columns(survey)}
     search = {"trials": trials, "scheduler": "none"}
     job = read_job(None, {"data": data, "seed": 0, "search": search, "cluster": {"cpus": cores}})
-    return job, Parts.of(job.data.read(), job, search=True)
+    return job, DataSplit.of(job.data.read(), job, search=True)
 
 
 def plain(job, parts):
     import raysynth as rs
-    from raysynth.cluster.space import points
+    from raysynth.backends.ray.space import points
     from raysynth.metrics.objective import rows_to_score, score_trial
 
     real, objective, scores = parts.search, job.search.objective, []
@@ -51,9 +51,9 @@ def plain(job, parts):
 
 
 def on_ray(job, parts):
-    from raysynth.study.services import Addresses, services
-    from raysynth.study.tuning import search
-    from raysynth.study.work import working_in
+    from raysynth.jobs.services import Addresses, services
+    from raysynth.jobs.tuning import search
+    from raysynth.jobs.work import working_in
 
     with tempfile.TemporaryDirectory() as folder, working_in(Path(folder), print) as work:
         job = work.begin("search", job, parts.whole, overwrite=False)

@@ -10,9 +10,9 @@ from pathlib import Path
 from benchmarks.surveys import bench_folder, columns
 from raysynth.cli.arguments import say
 from raysynth.generators.baselines import BASELINES
-from raysynth.study.compare import compare
-from raysynth.study.job import read_job
-from raysynth.study.services import Addresses
+from raysynth.jobs.compare import compare
+from raysynth.jobs.job import read_job
+from raysynth.jobs.services import Addresses
 
 JOB = Path(__file__).parents[1] / "jobs" / "paper-small.toml"
 

@@ -63,7 +63,7 @@ await answers http://127.0.0.1:5000/health
 
 MLFLOW_TRACKING_USERNAME=admin MLFLOW_TRACKING_PASSWORD=$MLFLOW_AUTH_ADMIN_PASSWORD \
     RAYSYNTH_TEST_TRACKING=http://127.0.0.1:5000 RAYSYNTH_TEST_STORAGE=s3://mlflow/checkpoints \
-    python -m pytest tests/study/test_cluster.py
+    python -m pytest tests/jobs/test_cluster.py
 
 echo "PostgreSQL holds $(psql -Atc 'select count(*) from runs') runs."
 python - <<'PYTHON'

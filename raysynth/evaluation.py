@@ -17,20 +17,20 @@ from raysynth.atomic import write_text
 from raysynth.disclosure.gate import LIMITS
 from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
+from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
-from raysynth.metrics.copies import copy_excess
+from raysynth.metrics.core.reference import Pool, Reference
+from raysynth.metrics.core.settings import MetricSettings
+from raysynth.metrics.disclosure.copies import copy_excess
 from raysynth.metrics.findings import FileSize, Findings, all_scores
-from raysynth.metrics.jobs import NoResult
-from raysynth.metrics.reference import Pool, Reference
 from raysynth.metrics.scoring import Outcome, run_metrics
-from raysynth.metrics.settings import MetricSettings
+from raysynth.metrics.tasks import NoResult
 from raysynth.metrics.threads import ThreadPool
 from raysynth.metrics.thresholds import check_thresholds
 from raysynth.report.answers import summarise
 from raysynth.report.page import render
 from raysynth.report.wording import Wording
 from raysynth.survey.survey import Survey, Table
-from raysynth.survey.table import listed
 from raysynth.survey.variable import MISSING
 
 MOST_OVERLAP = 0.1  # of the holdout, that may repeat training rows beyond chance

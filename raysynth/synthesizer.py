@@ -10,20 +10,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from raysynth.calibration.tilting import find_tilts
+from raysynth.constraints.listing import list_rules
 from raysynth.errors import InputError
 from raysynth.generators import DEFAULT, generator_class
 from raysynth.generators.base import ProcessGroup, State
 from raysynth.generators.nn.hardware import Device, pick_device
 from raysynth.generators.training import Epoch, train
-from raysynth.release.blocks import Spread, over_threads
-from raysynth.release.copies import Copies
-from raysynth.release.model import Model
-from raysynth.release.output import Files, listed_schema, split
-from raysynth.release.sample import MAX_CELLS, Sample
-from raysynth.release.slopes import find_tilts
-from raysynth.release.storage import read_model, write_model
-from raysynth.rules.learning import learn
-from raysynth.rules.listing import list_rules
+from raysynth.model.model import Model
+from raysynth.model.storage import read_model, write_model
+from raysynth.preprocess.pipeline import learn
+from raysynth.sampling.blocks import Spread, over_threads
+from raysynth.sampling.copies import Copies
+from raysynth.sampling.output import Files, listed_schema, split
+from raysynth.sampling.sample import MAX_CELLS, Sample
 from raysynth.survey.survey import Survey, Table
 
 CELLS_IN_MEMORY = 1_000_000_000  # rows times variables in one DataFrame

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from raysynth.generators import GENERATORS, generator_class
-from raysynth.study.job import read_job
+from raysynth.jobs.job import read_job
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

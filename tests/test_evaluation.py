@@ -20,7 +20,7 @@ from raysynth.cli import evaluate as verb
 from raysynth.disclosure.gate import LIMITS
 from raysynth.evaluation import EvaluationSettings
 from raysynth.metrics.catalogue import MEASURES, METRICS
-from raysynth.metrics.reference import Reference
+from raysynth.metrics.core.reference import Reference
 from raysynth.report import answers
 from raysynth.survey.simulated import NUMERIC, draw_sample, simulate_population
 

@@ -13,9 +13,9 @@ import pytest
 
 import raysynth as rs
 from raysynth.cli.main import main
-from raysynth.release.storage import FORMAT
-from raysynth.study.folder import Folder
-from raysynth.study.job import read_job
+from raysynth.jobs.folder import Folder
+from raysynth.jobs.job import read_job
+from raysynth.model.storage import FORMAT
 
 STORED = Path(__file__).with_name("stored")
 REAL = pd.read_csv(STORED / "survey.csv", dtype={"region": str})

@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
+from raysynth.backends.mlflow.store import open_registry
 from raysynth.cli.arguments import add_tracking_argument, count
 from raysynth.errors import InputError
-from raysynth.tracking.store import open_registry
 
 
 def add_arguments(parser: ArgumentParser) -> None:

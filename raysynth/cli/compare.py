@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from raysynth.study.compare import PAGE, compare
+    from raysynth.jobs.compare import PAGE, compare
 
     job, addresses = job_from(arguments), addresses_from(arguments)
     result = compare(job, arguments.out, arguments.overwrite, addresses, say)

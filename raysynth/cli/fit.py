@@ -23,8 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from raysynth.release.storage import check_replaceable
-    from raysynth.study.progress import Bar
+    from raysynth.jobs.progress import Bar
+    from raysynth.model.storage import check_replaceable
     from raysynth.synthesizer import Synthesizer
 
     check_replaceable(arguments.out, arguments.overwrite)

@@ -14,8 +14,8 @@ from raysynth.cli.arguments import (
 )
 
 if TYPE_CHECKING:
-    from raysynth.study.job import Job
-    from raysynth.study.services import Addresses
+    from raysynth.jobs.job import Job
+    from raysynth.jobs.services import Addresses
 
 
 def add_job_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def add_job_arguments(parser: ArgumentParser) -> None:
 
 def job_from(arguments: Namespace, base: dict[str, Any] | None = None) -> "Job":
     """`base` is the job of a verb that takes no DATA."""
-    from raysynth.study.job import read_job
+    from raysynth.jobs.job import read_job
 
     file = None
     if base is None:
@@ -44,7 +44,7 @@ def job_from(arguments: Namespace, base: dict[str, Any] | None = None) -> "Job":
 
 
 def addresses_from(arguments: Namespace) -> "Addresses":
-    from raysynth.study.services import Addresses
+    from raysynth.jobs.services import Addresses
 
     return Addresses(arguments.ray_address, arguments.tracking_uri)
 

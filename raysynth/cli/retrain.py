@@ -30,8 +30,8 @@ def run(arguments: Namespace) -> int:
     file = arguments.data
     if not is_job(file):
         raise InputError(f"{file} is no job file; retrain takes one that ends in .toml")
-    from raysynth.study.job import title_from
-    from raysynth.study.retrain import retrain
+    from raysynth.jobs.job import title_from
+    from raysynth.jobs.retrain import retrain
 
     job = job_from(arguments)
     job = job.model_copy(update={"name": job.name or title_from(file)})

@@ -8,7 +8,7 @@ from raysynth.cli.jobs import add_job_arguments, addresses_from, job_from
 from raysynth.generators import GENERATORS
 
 if TYPE_CHECKING:
-    from raysynth.study.job import Job
+    from raysynth.jobs.job import Job
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> int:
 
 
 def carry_out(job: "Job", arguments: Namespace) -> int:
-    from raysynth.study.run import run_job
+    from raysynth.jobs.run import run_job
 
     outcome = run_job(job, arguments.out, arguments.overwrite, addresses_from(arguments), say)
     print(outcome.evaluation.summary())

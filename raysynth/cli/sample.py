@@ -61,10 +61,10 @@ def run(arguments: Namespace) -> int:
     options = {name: getattr(arguments, name) for name in OPTIONS}
     with ExitStack() as stack:
         if arguments.ray_address:
-            from raysynth.cluster.session import session
+            from raysynth.backends.ray.session import session
 
             stack.enter_context(session(arguments.ray_address, None, False, secrets.token_hex(8)))
-            from raysynth.cluster.spread import spread
+            from raysynth.backends.ray.spread import spread
 
             options["spread"] = spread
         paths = model.write(arguments.out, arguments.rows, arguments.seed, **options)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from raysynth.disclosure.policy import Policy
-from raysynth.encoding.bins import Bin, Piece, draw_numbers, fit_bins
-from raysynth.survey.dates import from_periods, to_periods
-from raysynth.survey.schema import Precision, Schema
+from raysynth.encoding.binning import Bin, Piece, draw_numbers, fit_bins
+from raysynth.io.dates import from_periods, to_periods
+from raysynth.schema import Precision, Schema
 from raysynth.survey.variable import NUMBER, Variable
 
 UNKNOWN = -1  # the state of a value that the encoder does not hold

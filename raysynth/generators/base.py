@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.table import Table
 from raysynth.generators.nn.hardware import Device, Precision
-from raysynth.rules.learning import EncodingSettings
-from raysynth.rules.logic import Logic
+from raysynth.preprocess.pipeline import EncodingSettings
 
 Arrays = dict[str, np.ndarray]
 State = dict[str, Tensor]
@@ -120,7 +120,7 @@ class Generator:
     def __init__(self, settings: ModelSettings, encoders: list[Encoder]) -> None:
         self.settings, self.encoders = settings, encoders
 
-    def trainer(self, table: Table, logic: Logic, group: ProcessGroup, rng: Rng) -> Trainer:
+    def trainer(self, table: Table, logic: ConstraintSet, group: ProcessGroup, rng: Rng) -> Trainer:
         return self.trainer_class(self, table, group, rng)
 
     def sampler(self, arrays: Arrays, count: int, rng: Rng) -> ConditionalSampler:

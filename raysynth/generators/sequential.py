@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from pydantic import Field
 
+from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.encoding.table import Table
 from raysynth.generators.base import Arrays, Generator, ModelSettings, ProcessGroup, Rng, Trainer
 from raysynth.generators.features import state_features
-from raysynth.rules.logic import Logic
 from raysynth.survey.design import hold_out
 
 MAX_HELD_ROWS = 6_000
@@ -28,7 +28,7 @@ class SequentialSettings(ModelSettings):
 class TrainingRows:
     """The table, split by household into rows to fit and held-out rows to validate on."""
 
-    def __init__(self, table: Table, logic: Logic, held_share: float, rng: Rng) -> None:
+    def __init__(self, table: Table, logic: ConstraintSet, held_share: float, rng: Rng) -> None:
         self.encoders, self.states, self.households = table.encoders, table.states, table.households
         self.starts = logic.starts  # of each variable in the list of all states
         self.features = [state_features(encoder) for encoder in table.encoders]
@@ -79,6 +79,6 @@ class SequentialGenerator(Generator):
     settings: SequentialSettings
     sequential = True
 
-    def trainer(self, table: Table, logic: Logic, group: ProcessGroup, rng: Rng) -> Trainer:
+    def trainer(self, table: Table, logic: ConstraintSet, group: ProcessGroup, rng: Rng) -> Trainer:
         data = TrainingRows(table, logic, self.settings.held_share, rng)
         return self.trainer_class(self, data, group, rng)

@@ -1,31 +1,20 @@
 """Every metric. A line here puts it in the evaluation, the report and the contract test."""
 
-from raysynth.metrics import (
+from raysynth.metrics.core.base import Measure, Metric
+from raysynth.metrics.disclosure import attacks, copies, household_exposure, keys
+from raysynth.metrics.disclosure import dcr as closest
+from raysynth.metrics.disclosure import nndr as shadows
+from raysynth.metrics.fidelity import (
     associations,
-    attacks,
     classifier,
-    closest,
-    copies,
-    cramer_von_mises,
-    estimates,
-    frechet,
-    household_exposure,
-    household_faults,
     household_tables,
-    impossible,
-    keys,
-    neighbours,
-    prediction,
     robustness,
-    shadows,
-    supports,
-    svdd,
     tables,
     variables,
-    wasserstein,
-    zeros,
 )
-from raysynth.metrics.base import Measure, Metric
+from raysynth.metrics.geometry import cramer_von_mises, frechet, neighbours, svdd, wasserstein
+from raysynth.metrics.plausibility import household_faults, impossible, supports, zeros
+from raysynth.metrics.utility import estimates, prediction
 
 METRICS: dict[str, Metric] = {
     "variables": variables.METRIC,

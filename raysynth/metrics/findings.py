@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from raysynth.metrics.rows import Rows
+from raysynth.metrics.core.rows import Rows
 from raysynth.metrics.scoring import Outcome, Score
 from raysynth.metrics.thresholds import Check
 

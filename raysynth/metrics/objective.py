@@ -6,15 +6,15 @@ import numpy as np
 
 from raysynth.disclosure.gate import LIMITS
 from raysynth.errors import InputError
-from raysynth.metrics.base import NotApplicableError
-from raysynth.metrics.cells import Cells
-from raysynth.metrics.classifier import Contest
-from raysynth.metrics.closest import Closest
-from raysynth.metrics.impossible import find_unseen, shares_flagged
-from raysynth.metrics.reference import Reference
-from raysynth.metrics.rows import Rows
-from raysynth.metrics.tables import sampled_errors
-from raysynth.metrics.wasserstein import wasserstein
+from raysynth.metrics.core.base import NotApplicableError
+from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.disclosure.dcr import Closest
+from raysynth.metrics.fidelity.cells import Cells
+from raysynth.metrics.fidelity.classifier import Contest
+from raysynth.metrics.fidelity.tables import sampled_errors
+from raysynth.metrics.geometry.wasserstein import wasserstein
+from raysynth.metrics.plausibility.impossible import find_unseen, shares_flagged
 from raysynth.survey.survey import Survey
 
 Objective = Literal["quality", "wasserstein"]

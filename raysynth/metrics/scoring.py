@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from raysynth.metrics.base import Result
 from raysynth.metrics.catalogue import METRICS
-from raysynth.metrics.jobs import Job, NoResult, Plan
-from raysynth.metrics.reference import Pool, Reference
-from raysynth.metrics.settings import MetricSettings
+from raysynth.metrics.core.base import Result
+from raysynth.metrics.core.reference import Pool, Reference
+from raysynth.metrics.core.settings import MetricSettings
+from raysynth.metrics.tasks import Job, NoResult, Plan
 from raysynth.survey.survey import Survey
 
 Answers = Mapping[Job, Result | NoResult]

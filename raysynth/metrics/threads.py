@@ -7,7 +7,7 @@ from typing import Any
 import numba
 from threadpoolctl import threadpool_limits
 
-from raysynth.metrics.reference import Reference, Task
+from raysynth.metrics.core.reference import Reference, Task
 from raysynth.survey.survey import Survey
 
 MAX_THREADS = 4  # each holds a metric's working memory

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 
 from raysynth.disclosure.gate import LIMITS, WARNINGS
+from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
 from raysynth.report.wording import Wording, percent
-from raysynth.survey.table import listed
 
 Tone = Literal["good", "mixed", "bad", "unknown"]
 

@@ -2,10 +2,10 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
 from raysynth.report import answers, charts, wording
-from raysynth.survey.table import listed
 
 TOPICS = {
     "distribution": "Distribution",

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from raysynth.survey.schema import Schema
-from raysynth.survey.table import listed
+from raysynth.io.table import listed
+from raysynth.schema import Schema
 from raysynth.survey.variable import MISSING
 
 NO_VALUE = "\N{EN DASH}"

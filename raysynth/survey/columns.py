@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysynth.errors import InputError
-from raysynth.survey import dates, dtypes
-from raysynth.survey.cells import CLOCK, UNTYPED, Cells, parse_codes, parse_numbers, spell_numbers
-from raysynth.survey.declarations import Declarations, Declared
-from raysynth.survey.files import Table, read_table
-from raysynth.survey.formats.time_formats import TimeFormat
-from raysynth.survey.household_file import beside, join
-from raysynth.survey.limits import check_codes
-from raysynth.survey.matching import spelled_like, untagged
-from raysynth.survey.schema import (
+from raysynth.io import dates, dtypes
+from raysynth.io.cells import CLOCK, UNTYPED, Cells, parse_codes, parse_numbers, spell_numbers
+from raysynth.io.files import Table, read_table
+from raysynth.io.formats.time_formats import TimeFormat
+from raysynth.io.household_file import beside, join
+from raysynth.io.limits import check_codes
+from raysynth.io.separators import FEW, plain_numbers
+from raysynth.io.table import CellTable
+from raysynth.schema import (
     CODED,
     MISSING_MARK,
     MISSING_TAG,
@@ -27,8 +27,8 @@ from raysynth.survey.schema import (
     Hints,
     Schema,
 )
-from raysynth.survey.separators import FEW, plain_numbers
-from raysynth.survey.table import CellTable
+from raysynth.survey.declarations import Declarations, Declared
+from raysynth.survey.matching import spelled_like, untagged
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 Labels = Mapping[str, Collection[str]]

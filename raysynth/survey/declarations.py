@@ -13,11 +13,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from raysynth.errors import InputError
+from raysynth.io.cells import spell_value
+from raysynth.io.dates import checked_format
+from raysynth.io.table import find_name, listed, require_name
+from raysynth.schema import WITHHELD, Column, Kind, Precision, Reading, Schema
 from raysynth.settings import Settings, read_toml
-from raysynth.survey.cells import spell_value
-from raysynth.survey.dates import checked_format
-from raysynth.survey.schema import WITHHELD, Column, Kind, Precision, Reading, Schema
-from raysynth.survey.table import find_name, listed, require_name
 
 FORMAT = 1
 LINKS: tuple[Kind, ...] = ("household", "person_number")  # absent if persons are drawn alone

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from raysynth.errors import InputError
-from raysynth.survey.cells import Cells
-from raysynth.survey.schema import Kind, Schema
-from raysynth.survey.table import CellTable
+from raysynth.io.cells import Cells
+from raysynth.io.table import CellTable
+from raysynth.schema import Kind, Schema
 from raysynth.survey.variable import Variable, constant_within
 
 TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"

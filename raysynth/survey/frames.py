@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysynth.survey import dates, dtypes
-from raysynth.survey.cells import CLOCK_DTYPES, Cells, spell_numbers, spell_seconds
+from raysynth.io import dates, dtypes
+from raysynth.io.cells import CLOCK_DTYPES, Cells, spell_numbers, spell_seconds
+from raysynth.schema import MODELLED, Column, Schema
 from raysynth.survey.members import first_rows, owners, positions
-from raysynth.survey.schema import MODELLED, Column, Schema
 from raysynth.survey.variable import NUMBER, Variable
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysynth.survey.cells import CLOCK, CLOCK_DTYPES, Cells, parse_seconds, spell_numbers
-from raysynth.survey.dtypes import family, holds_times
-from raysynth.survey.schema import CODED, MISSING_MARK, MISSING_TAG, Column
+from raysynth.io.cells import CLOCK, CLOCK_DTYPES, Cells, parse_seconds, spell_numbers
+from raysynth.io.dtypes import family, holds_times
+from raysynth.schema import CODED, MISSING_MARK, MISSING_TAG, Column
 from raysynth.survey.variable import MISSING
 
 

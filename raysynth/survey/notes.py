@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS
-from raysynth.survey.cells import Cells
+from raysynth.io.cells import Cells
+from raysynth.io.table import CellTable, listed
+from raysynth.schema import MISSING_TAG, Column, Kind, Schema
 from raysynth.survey.inference.amounts import FEW
 from raysynth.survey.inference.whole import DECLARED
-from raysynth.survey.schema import MISSING_TAG, Column, Kind, Schema
-from raysynth.survey.table import CellTable, listed
 from raysynth.survey.variable import NUMBER, Variable
 
 ROLES: dict[Kind, str] = {

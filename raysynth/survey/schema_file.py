@@ -7,8 +7,8 @@ from typing import Any
 import tomli_w
 
 from raysynth.atomic import staged
+from raysynth.schema import Column, Schema
 from raysynth.survey.declarations import FORMAT, Declared
-from raysynth.survey.schema import Column, Schema
 
 PREAMBLE = """\
 # What each column of the survey is for. Edit this file, and pass it with --schema.

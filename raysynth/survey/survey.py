@@ -14,17 +14,17 @@ import pyarrow.compute as pc
 from raysynth.disclosure.outliers import trim_weights, weight_limit
 from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
+from raysynth.io.dtypes import from_texts
+from raysynth.io.files import Table, read_table
+from raysynth.io.household_file import join, key_texts
+from raysynth.io.table import CellTable, listed
+from raysynth.schema import MODELLED, Kind, Reading, Schema
 from raysynth.survey.columns import read_under, tidied, to_variable
 from raysynth.survey.declarations import Declarations, SchemaSource
 from raysynth.survey.design import Design, columns_of, group_rows, hold_out, weighted_rows
-from raysynth.survey.dtypes import from_texts
-from raysynth.survey.files import Table, read_table
-from raysynth.survey.household_file import join, key_texts
 from raysynth.survey.inference.whole import infer_schema
 from raysynth.survey.members import household_weights
 from raysynth.survey.notes import summarise
-from raysynth.survey.schema import MODELLED, Kind, Reading, Schema
-from raysynth.survey.table import CellTable, listed
 from raysynth.survey.variable import Variable
 
 Names = str | Sequence[str]

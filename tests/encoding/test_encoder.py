@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import raysynth as rs
 from raysynth.disclosure.policy import Policy
 from raysynth.disclosure.top_coding import top_code
-from raysynth.encoding.bins import draw_numbers, fit_bins
+from raysynth.encoding.binning import draw_numbers, fit_bins
 
 NO_BREAKS = np.empty(0)
 

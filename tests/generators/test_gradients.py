@@ -11,7 +11,7 @@ from raysynth.generators import GENERATORS, generator_class
 from raysynth.generators.base import ProcessGroup
 from raysynth.generators.nn.hardware import Hardware
 from raysynth.generators.nn.parameters import Parameters
-from raysynth.rules.learning import EncodingSettings, learn
+from raysynth.preprocess.pipeline import EncodingSettings, learn
 
 BATCH = 64
 GANS = [

@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.metrics import one_hot
 from raysynth.metrics.catalogue import METRICS
-from raysynth.metrics.jobs import Job
-from raysynth.metrics.reference import Reference
-from raysynth.metrics.settings import MetricSettings
+from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.settings import MetricSettings
+from raysynth.metrics.tasks import Job
 from raysynth.survey.survey import Survey
 
 

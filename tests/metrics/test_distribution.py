@@ -13,11 +13,11 @@ from sklearn.metrics import r2_score
 from benchmarks.metrics import plain_total_variation
 from raysynth.disclosure.policy import Policy
 from raysynth.disclosure.rare_values import ValueCounts
-from raysynth.metrics.bins import fit_edges
-from raysynth.metrics.classifier import Contest
-from raysynth.metrics.reference import Reference
+from raysynth.metrics.core.bins import fit_edges
+from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.settings import MetricSettings
+from raysynth.metrics.fidelity.classifier import Contest
 from raysynth.metrics.scoring import run_metrics
-from raysynth.metrics.settings import MetricSettings
 from raysynth.metrics.threads import ThreadPool
 from raysynth.survey.survey import Survey
 

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from pytest import approx
 
-from raysynth.metrics.analysis import overlap
 from raysynth.metrics.catalogue import METRICS
-from raysynth.metrics.jobs import Job
-from raysynth.metrics.reference import Reference
-from raysynth.metrics.settings import MetricSettings
-from raysynth.metrics.uncertainty import Z
+from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.settings import MetricSettings
+from raysynth.metrics.core.uncertainty import Z
+from raysynth.metrics.tasks import Job
+from raysynth.metrics.utility.analysis import overlap
 from raysynth.survey.design import Design
 from raysynth.survey.survey import Survey
 

@@ -5,9 +5,9 @@ import pandas as pd
 from pytest import approx
 from scipy.stats import binomtest
 
-from raysynth.metrics.closest import Closest, wasserstein_2
-from raysynth.metrics.distribution import Distribution
-from raysynth.metrics.uncertainty import share_interval
+from raysynth.metrics.core.uncertainty import share_interval
+from raysynth.metrics.disclosure.dcr import Closest, wasserstein_2
+from raysynth.survey.distribution import Distribution
 
 NUMERIC = ["age", "hours", "pay"]
 NAMES = ["colour", "sex", "job", *NUMERIC]

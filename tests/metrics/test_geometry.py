@@ -10,9 +10,10 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.metrics import plain_cramer_von_mises, plain_wasserstein
 from raysynth.errors import NotConvergedError
-from raysynth.metrics import svdd, transport
-from raysynth.metrics.neighbours import neighbour_scores
-from raysynth.metrics.points import Points, squared_distances, squares_on_device
+from raysynth.metrics.core.points import Points, squared_distances, squares_on_device
+from raysynth.metrics.geometry import svdd
+from raysynth.metrics.geometry.neighbours import neighbour_scores
+from raysynth.metrics.solvers import transport
 
 
 def cloud(numbers):

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.metrics import plain_wasserstein
 from benchmarks.surveys import simulated_survey
+from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.objective import score_trial
-from raysynth.metrics.reference import Reference
 
 
 def test_the_paper_s_objective_is_exact_on_the_whole_holdout(files):

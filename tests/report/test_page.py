@@ -7,7 +7,7 @@ import pytest
 import raysynth as rs
 from benchmarks.surveys import simulated_survey
 from raysynth.report.wording import Wording, number, percent
-from raysynth.survey.schema import Column, Schema
+from raysynth.schema import Column, Schema
 from raysynth.survey.simulated import NUMERIC
 
 NAME = '<img src="x">{{ 7*7 }}'

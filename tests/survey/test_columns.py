@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from raysynth.errors import InputError
-from raysynth.survey import dates
+from raysynth.io import dates
+from raysynth.io.files import write_table
 from raysynth.survey.columns import read_given
-from raysynth.survey.files import write_table
 from raysynth.survey.frames import Frames
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from raysynth.survey.files import read_table, write_table
+from raysynth.io.files import read_table, write_table
 from raysynth.survey.survey import read_survey
 
 EPH = {

@@ -6,8 +6,8 @@ import pytest
 
 import raysynth as rs
 from raysynth.cli.main import main
-from raysynth.release.codebook import codebook
-from raysynth.study.job import read_job
+from raysynth.jobs.job import read_job
+from raysynth.model.codebook import codebook
 
 
 @pytest.fixture

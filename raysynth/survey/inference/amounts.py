@@ -6,7 +6,7 @@ numbers taken for codes only lose their rare values. So a doubtful column is tak
 
 import numpy as np
 
-from raysynth.survey.cells import parse_codes
+from raysynth.io.cells import parse_codes
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.histogram import MANY, SEVERAL, SMOOTH, Histogram
 from raysynth.survey.inference.profile import Profile, Verdict

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from raysynth.survey.cells import Cells, spell_numbers
+from raysynth.io.cells import Cells, spell_numbers
 from raysynth.survey.design import group_rows
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.keys import BEYOND_AGES, LARGEST_CLUSTERS, Key

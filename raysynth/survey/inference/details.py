@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS
 from raysynth.errors import InputError
-from raysynth.survey import dates, dtypes
-from raysynth.survey.cells import UNTYPED, Cells, parse_codes, spell_numbers
+from raysynth.io import dates, dtypes
+from raysynth.io.cells import UNTYPED, Cells, parse_codes, spell_numbers
+from raysynth.schema import MISSING_TAG, Column, Kind, Precision
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import MAX_WORDS, Profile
 from raysynth.survey.inference.special import find_special, stated_missing
-from raysynth.survey.schema import MISSING_TAG, Column, Kind, Precision
 
 LONGEST_CODE = 1e15  # spreadsheets keep 15 digits
 LARGEST = 1e100  # of an amount; sums of weighted squares must not overflow

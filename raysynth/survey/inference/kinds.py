@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from raysynth.survey import dtypes
-from raysynth.survey.dates import looks_like_dates
+from raysynth.io import dtypes
+from raysynth.io.dates import looks_like_dates
+from raysynth.io.limits import MAX_CODES
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.amounts import is_money, judge_numbers
 from raysynth.survey.inference.keys import Key, judge_key
 from raysynth.survey.inference.profile import Profile, Verdict
-from raysynth.survey.limits import MAX_CODES
 
 MONTHS = 12
 MIN_PHRASES = 8  # distinct answers; fewer may be the options of a closed question

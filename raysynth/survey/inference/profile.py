@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from raysynth.disclosure.policy import count_households
-from raysynth.survey.cells import Cells
+from raysynth.io.cells import Cells
+from raysynth.schema import Column, Kind
 from raysynth.survey.inference.hints import wording
-from raysynth.survey.schema import Column, Kind
 
 Verdict = tuple[Kind, str]  # a column's kind, and the reason for it
 MAX_WORDS = 10  # distinct words, such as "N" and "refused", that a column of numbers may hold

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from raysynth.survey.cells import Cells
+from raysynth.io.cells import Cells
+from raysynth.io.table import CellTable
+from raysynth.schema import Kind, Schema
 from raysynth.survey.design import cluster_codes, columns_of
 from raysynth.survey.inference.keys import ENOUGH, HOUSEHOLD_SIZES, USUAL_SIZE, Key
 from raysynth.survey.inference.profile import Verdict
-from raysynth.survey.schema import Kind, Schema
-from raysynth.survey.table import CellTable
 
 NESTED = 0.75  # the chance that two holders of a value are in one group, from which it is a proxy
 ONE_TO_ONE = 1.25  # values for each group, at most, in a column that renumbers the groups

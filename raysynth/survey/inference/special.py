@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raysynth.survey.cells import parse_codes
+from raysynth.io.cells import parse_codes
 from raysynth.survey.inference.profile import Profile
 
 # One digit repeated, or nines with another last digit: 77, 888, 9998.

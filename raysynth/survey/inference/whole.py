@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from raysynth.survey.dates import proven_order
+from raysynth.io.dates import proven_order
+from raysynth.io.household_file import SECOND
+from raysynth.io.table import CellTable
+from raysynth.schema import CODED, Column, Schema
 from raysynth.survey.declarations import Declarations
 from raysynth.survey.design import group_rows
-from raysynth.survey.household_file import SECOND
 from raysynth.survey.inference.areas import find_areas
 from raysynth.survey.inference.details import describe
 from raysynth.survey.inference.implicates import refuse_implicates
@@ -18,8 +20,6 @@ from raysynth.survey.inference.kinds import judge, plain_verdict
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.proxies import find_proxies
 from raysynth.survey.inference.weights import find_weights
-from raysynth.survey.schema import CODED, Column, Schema
-from raysynth.survey.table import CellTable
 from raysynth.survey.variable import constant_within
 
 DECLARED = "as declared"

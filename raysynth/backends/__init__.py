@@ -1,0 +1,1 @@
+"""The only importers of Ray and of MLflow."""

@@ -1,0 +1,69 @@
+"""Actors that score synthetic rows while training goes on. Each fetches the real data once."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+from ray.util import ActorPool
+
+from raysynth.metrics.core.reference import Reference, Task
+from raysynth.metrics.objective import Objective, rows_to_score, score_trial
+from raysynth.survey.survey import Survey
+from raysynth.synthesizer import Synthesizer
+
+Handle = list[ray.ObjectRef]  # in a list, so that Ray does not fetch it for every call
+
+ATTEMPTS = 3  # of a call whose actor dies
+ASKED = 4
+
+
+class Scorer:
+    """All that it holds is a cache, so one that Ray restarts is as good as the old one."""
+
+    def __init__(self) -> None:
+        self.held: dict[str, tuple[ray.ObjectRef, Any]] = {}
+
+    def score(
+        self, real: Handle, model: Synthesizer, objective: Objective, seed: int
+    ) -> dict[str, float]:
+        reference = self._fetch("real", real)
+        synthetic = model.sample(rows_to_score(len(reference.holdout), objective), seed)
+        return score_trial(reference, reference.train.read_like(synthetic), objective, 0)
+
+    def run(self, real: Handle, number: int, task: Task, synthetic: Handle) -> tuple[int, Any]:
+        return number, task(self._fetch("real", real), self._fetch("synthetic", synthetic))
+
+    def _fetch(self, role: str, handle: Handle) -> Any:
+        if role not in self.held or self.held[role][0] != handle[0]:
+            self.held[role] = handle[0], ray.get(handle[0])
+        return self.held[role][1]
+
+
+class MetricPool:
+    """Its actors reserve no CPU, or trials waiting for a score could hold every core."""
+
+    def __init__(self, actors: list[Any], reference: Reference) -> None:
+        self.actors, self.real = actors, [ray.put(reference)]
+
+    def submit(self, model: Synthesizer, objective: Objective, seed: int) -> ray.ObjectRef:
+        """To the first of a few actors that answers, and so is idle; or else to any."""
+        some = random.SystemRandom().sample(self.actors, min(ASKED, len(self.actors)))
+        asked = {actor.__ray_ready__.remote(): actor for actor in some}
+        idle, busy = ray.wait(list(asked), timeout=0.2)
+        return asked[(idle or busy)[0]].score.remote(self.real, model, objective, seed)
+
+    def map(self, tasks: Sequence[Task], synthetic: Survey) -> list[Any]:
+        handle = [ray.put(synthetic)]
+        # Taken in order, one slow answer would keep the other actors from their next tasks.
+        answers = ActorPool(self.actors).map_unordered(
+            lambda actor, one: actor.run.remote(self.real, *one, handle), [*enumerate(tasks)]
+        )
+        return [answer for _, answer in sorted(answers, key=lambda one: one[0])]
+
+
+def start_scorers(count: int) -> list[Any]:
+    scorer = ray.remote(
+        num_cpus=0, scheduling_strategy="SPREAD", max_restarts=-1, max_task_retries=ATTEMPTS
+    )(Scorer)
+    return [scorer.remote() for _ in range(count)]

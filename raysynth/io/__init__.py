@@ -1,0 +1,1 @@
+"""Reading and writing files. All guessing about their cells, numbers and dates happens here."""

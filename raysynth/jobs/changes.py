@@ -1,0 +1,101 @@
+"""How a wave differs from the one that a model was fitted on. The model stands for that one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysynth.disclosure.policy import Policy
+from raysynth.encoding.encoder import UNKNOWN, Encoder
+from raysynth.generators.features import coarse_classes
+from raysynth.io.table import listed
+from raysynth.model.model import Model
+from raysynth.survey.survey import Survey
+from raysynth.survey.variable import MISSING, Variable
+
+NEW_CODE = 3  # times the rarity threshold; with fewer households it may just have been rare before
+CLASSES = 12  # of a number
+NOISE_FACTOR, LEAST_DRIFT = 2.0, 0.02
+RECODED = 0.5  # a variable that drifts further tells the waves apart, as a month does
+
+
+@dataclass(frozen=True)
+class Changes:
+    new: list[str]
+    lost: list[str]
+    retyped: list[str]
+    emptied: list[str]  # now blank throughout
+    fixed: list[str]  # now with one answer throughout
+    new_codes: dict[str, list[str]]
+    drift: dict[str, float]  # total variation, where it is beyond noise; the largest first
+    comparable: list[str]  # the variables that both have, and that vary in both
+
+    @classmethod
+    def of(cls, earlier: Model, survey: Survey) -> "Changes":
+        now, before = survey.schema.columns, earlier.schema.columns
+        both = [name for name in survey.answers if name in earlier.variables]
+        encoders = {name: earlier.logic.encoders[earlier.logic.index[name]] for name in both}
+        varied = [name for name in both if encoders[name].size > 1]
+        still = [name for name in varied if not np.ptp(survey.variables[name].answer_ids())]
+        emptied = [name for name in still if survey.variables[name].codes_in((MISSING,), 1)[0] == 0]
+        retyped = [
+            n for n in now if n in before and now[n].kind != before[n].kind and n not in still
+        ]
+        kept = [name for name in both if name not in (*retyped, *still)]
+        policy = Policy(NEW_CODE * earlier.settings.min_households)
+        codes = {name: _new_codes(survey, name, encoders[name], policy) for name in kept}
+        comparable = [name for name in kept if name in varied]
+        drift = {name: _drift(survey, name, encoders[name], codes[name]) for name in comparable}
+        return cls(
+            [name for name in now if name not in before],
+            [name for name in before if name not in now],
+            [f"{name} ({before[name].kind} to {now[name].kind})" for name in retyped],
+            emptied,
+            [name for name in still if name not in emptied],
+            {name: found for name, found in codes.items() if found},
+            {name: drift[name] for name in sorted(drift, key=lambda n: -drift[n]) if drift[name]},
+            comparable,
+        )
+
+    @property
+    def judged(self) -> list[str]:
+        """Those on which a contest is fair: on the others, any new model would win."""
+        return [name for name in self.comparable if self.drift.get(name, 0) <= RECODED]
+
+    def lines(self, most: int = 8) -> list[str]:
+        lists = {
+            "New variables": self.new,
+            "Lost variables": self.lost,
+            "Retyped variables": self.retyped,
+            "Emptied variables": self.emptied,
+            "Variables that no longer vary": self.fixed,
+            "New codes": [f"{n} ({listed(codes, most)})" for n, codes in self.new_codes.items()],
+            f"Drift beyond noise in {len(self.drift)} of {len(self.comparable)} variables": [
+                f"{name} {share:.1%}" for name, share in self.drift.items()
+            ],
+        }
+        lines = [f"{what}: {listed(names, most)}." for what, names in lists.items() if names]
+        return lines or ["Nothing has changed beyond sampling noise."]
+
+
+def _new_codes(survey: Survey, name: str, encoder: Encoder, policy: Policy) -> list[str]:
+    common = survey.variables[name].common_labels(survey.households, policy)
+    return [label or "blank" for label in common if label not in encoder.labels]
+
+
+def _drift(survey: Survey, name: str, encoder: Encoder, new_codes: list[str]) -> float:
+    """0 where two samples of this size could differ by as much."""
+    variable: Variable = survey.variables[name]
+    shares, states = np.array(encoder.shares), encoder.encode(variable)
+    classes = coarse_classes(encoder, shares, CLASSES) if encoder.bins else np.arange(encoder.size)
+    is_new = np.isin([label or "blank" for label in variable.labels], new_codes)
+    counted = (states != UNKNOWN) | np.append(is_new, True)[variable.codes]
+    cells = np.append(classes, classes.max() + 1)[states[counted]]
+    now = np.bincount(cells, survey.weights[counted], classes.max() + 2)
+    before = np.bincount(classes, shares, len(now))
+    drift = float(np.abs(now / max(now.sum(), 1e-300) - before).sum() / 2)
+    # The variance of each share, from its households' weights, is taken for both waves.
+    pairs, places = np.unique(survey.households[counted] * len(now) + cells, return_inverse=True)
+    masses = np.bincount(places, survey.weights[counted]) / survey.population
+    variances = np.bincount(pairs % len(now), masses**2, len(now)) * np.maximum(0, 1 - before)
+    noise = np.sqrt(4 * variances / np.pi).sum() / 2
+    return round(drift, 3) if drift > max(NOISE_FACTOR * noise, LEAST_DRIFT) else 0.0

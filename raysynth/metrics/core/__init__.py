@@ -1,0 +1,1 @@
+"""What all metrics share: their contract, and files coded for comparison."""

@@ -1,0 +1,1 @@
+"""What the synthetic file reveals of respondents."""

@@ -1,0 +1,133 @@
+"""Distances from synthetic rows to their closest real records, and the talk's Wasserstein-DCR."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raysynth.metrics.core.base import Case, Measure, Metric, Result
+from raysynth.metrics.core.points import Points, distance_blocks
+from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.uncertainty import Z
+from raysynth.survey.distribution import Distribution
+
+QUANTILES = {"dcr_5th": 0.05, "dcr_median": 0.5}
+
+
+@dataclass(frozen=True)
+class Closest:
+    to_train: Distribution  # of synthetic rows' distances to equally many rows of each part
+    to_holdout: Distribution
+    shift: float
+    nearer: float
+    memorised: float
+    error: float  # the standard error of `memorised` for a generator that remembers nothing
+
+    @classmethod
+    def of(cls, train: Rows, holdout: Rows, synthetic: Rows, rng: np.random.Generator) -> "Closest":
+        size = min(len(train), len(holdout))
+        # Shuffled, so that the first rows of the larger part are a random thinning of it.
+        real = train.take(train.shuffled_order(rng)).joined(
+            holdout.take(holdout.shuffled_order(rng))
+        )
+        to_train, to_holdout = np.empty((2, len(synthetic)))
+        credit = np.zeros(len(real))
+        for rows, block in distance_blocks(Points.ranked(synthetic), Points.ranked(real)):
+            to_train[rows] = block[:, :size].min(axis=1)
+            to_holdout[rows] = block[:, len(train) : len(train) + size].min(axis=1)
+            tied = np.flatnonzero(block == block.min(axis=1, keepdims=True))
+            row, nearest = np.divmod(tied, len(real))
+            share = 1 / len(synthetic) / np.bincount(row)  # a copy exposes, whatever its weight
+            credit += np.bincount(nearest, share[row], len(real))
+
+        # Were nothing remembered, each household's credit would fall to the training part by the
+        # chance with which the household did.
+        chance = len(train) / len(real)
+        variance = chance * (1 - chance) * (np.bincount(real.households, credit) ** 2).sum()
+        return cls(
+            Distribution.of(np.sqrt(to_train), synthetic.weights),
+            Distribution.of(np.sqrt(to_holdout), synthetic.weights),
+            float(synthetic.weights @ (np.sqrt(to_holdout) - np.sqrt(to_train))),
+            float(synthetic.weights @ (np.sign(to_holdout - to_train) + 1) / 2),
+            float((credit[: len(train)].sum() - chance) / (1 - chance)),
+            float(np.sqrt(variance) / (1 - chance)),
+        )
+
+    @property
+    def memorised_interval(self) -> tuple[float, float]:
+        return self.memorised - Z * self.error, min(1.0, self.memorised + Z * self.error)
+
+    def scores(self) -> dict[str, float]:
+        return {
+            "wasserstein_dcr": wasserstein_2(self.to_train, self.to_holdout),
+            "dcr_shift": self.shift,
+            "nearer_share": self.nearer,
+            "memorised_share": self.memorised,
+            "memorised_share_low": max(0.0, self.memorised_interval[0]),
+        }
+
+
+def wasserstein_2(first: Distribution, second: Distribution) -> float:
+    steps = np.union1d(first.cumulative, second.cumulative)
+    middles = (steps[:-1] + steps[1:]) / 2
+    return float(
+        np.sqrt(np.diff(steps) @ (first.quantile(middles) - second.quantile(middles)) ** 2)
+    )
+
+
+def _quantiles(distances: Distribution) -> dict[str, float]:
+    return {name: float(distances.quantile(share)) for name, share in QUANTILES.items()}
+
+
+def _curves(sides: dict[str, Distribution], rows: Rows) -> dict[str, Any]:
+    """Quantiles that stay clear of the extremes and of steps of a few rows."""
+    steps = min(50, len(rows) // rows.scheme.policy.min_households)
+    shares = np.arange(1, steps) / max(steps, 1)
+    curves = {name: np.round(side.quantile(shares), 3).tolist() for name, side in sides.items()}
+    return {"shares": shares.tolist(), **curves}
+
+
+def _compute(case: Case) -> Result:
+    closest = Closest.of(case.real, case.holdout, case.synthetic, case.rng)
+    return Result(
+        closest.scores() | _quantiles(closest.to_train),
+        _curves({"train": closest.to_train, "holdout": closest.to_holdout}, case.synthetic),
+        (_unseen_rows(case) if case.detailed else {}) | _quantiles(closest.to_holdout),
+        {"memorised_share": closest.memorised_interval},
+    )
+
+
+def _unseen_rows(case: Case) -> dict[str, float]:
+    """What rows score that belong to neither part: here, some training households set aside."""
+    train = case.real
+    order = train.shuffled_order(case.rng)
+    count = min(len(train) // 3, len(case.synthetic), case.settings.subsample_rows // 2)
+    aside = np.isin(train.households, train.households[order[:count]])
+    if aside.all() or not aside.any():
+        return {}
+    unseen = train.take(np.flatnonzero(aside))
+    return Closest.of(train.take(np.flatnonzero(~aside)), case.holdout, unseen, case.rng).scores()
+
+
+METRIC = Metric(
+    "Closest records",
+    "exposure",
+    "Each synthetic row's distance to its closest record (DCR) among training rows, and among "
+    "equally many holdout rows; a positive shift means nearer to training rows. The memorised "
+    "share uses all real rows, and counts rows alike: it is the share of copies that would "
+    "explain how often the closest record is a training row. "
+    "The quantiles' yardstick is the distance to the holdout.",
+    _compute,
+    {
+        "wasserstein_dcr": Measure("Wasserstein-DCR"),
+        "dcr_shift": Measure("Mean DCR to holdout less mean DCR to training rows"),
+        "nearer_share": Measure("Rows nearer to training than to holdout rows", 0.5, percent=True),
+        "memorised_share": Measure("Memorised share", percent=True),
+        "memorised_share_low": Measure("Memorised share, lower 95% limit", percent=True),
+        "dcr_5th": Measure("DCR to training rows, 5th percentile", None, "higher"),
+        "dcr_median": Measure("DCR to training rows, median", None, "higher"),
+    },
+    against="own",
+    pairwise=True,
+    counts_rows=True,
+)

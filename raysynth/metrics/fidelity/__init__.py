@@ -1,0 +1,1 @@
+"""Whether the files have the same tables and associations."""

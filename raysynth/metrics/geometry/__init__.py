@@ -1,0 +1,1 @@
+"""Distances between the files as clouds of weighted points."""

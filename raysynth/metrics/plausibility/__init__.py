@@ -1,0 +1,1 @@
+"""Whether synthetic persons and households could exist."""

@@ -1,0 +1,1 @@
+"""Whether analyses of the files agree."""

@@ -1,0 +1,1 @@
+"""From a survey to the table that a generator is fitted to."""
