@@ -28,7 +28,7 @@ READERS = {
     **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"), "labelled_in"),
 }
 WRITERS = {
-    **dict.fromkeys((text + packed for text in TEXT for packed in ("", *COMPRESSED)), "text_out"),
+    **dict.fromkeys((text + packed for text in TEXT for packed in ("", *COMPRESSED)), "text"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".xlsx": "excel",
     **dict.fromkeys((".sav", ".zsav", ".por", ".dta", ".xpt"), "labelled_out"),
@@ -47,7 +47,7 @@ def read_table(
     ending = _ending(path)
     if ending.startswith(tuple(f"{binary}." for binary in READERS)):
         raise InputError(f"{path} must be unpacked first; only CSV and TSV are read compressed")
-    module = import_module(f"raysynth.io.formats.{READERS.get(ending, 'text_in')}")
+    module = import_module(f"raysynth.io.formats.{READERS.get(ending, 'text')}")
     table: CellTable = module.read(path, reading or Reading(), names)
     return table
 

@@ -1,4 +1,4 @@
-"""A file's or a DataFrame's cells, before anything is known of what they are for."""
+"""A file's or a DataFrame's named columns, before anything is known of what they are for."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -13,6 +13,9 @@ import pandas as pd
 from raysynth.errors import InputError
 from raysynth.io.cells import Cells, spell
 from raysynth.io.limits import check_size
+from raysynth.schema import Reading, advice
+
+HEAD_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -126,3 +129,24 @@ def _describe(header: object, series: pd.Series) -> dict[str, Any]:
         described["categories"] = tuple(Cells.from_texts(np.arange(0), texts).texts.to_pylist())
         described["ordered"] = bool(series.dtype.ordered)
     return described
+
+
+def count_named(row: Sequence[str], names: Collection[str]) -> int:
+    return len({folded(cell) for cell in row} & {folded(name) for name in names})
+
+
+def find_header(
+    rows: Sequence[Sequence[str]], reading: Reading, names: Collection[str], source: object
+) -> int:
+    """Among rows that are mostly filled, the first with the most of the expected names."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise InputError(f"{source} is empty")
+    if reading.header_row is not None and reading.binding:
+        if reading.header_row > len(rows) or not filled[reading.header_row - 1]:
+            raise InputError(
+                f"row {reading.header_row} of {source} is empty; {advice('header_row')}"
+            )
+        return reading.header_row - 1
+    full = [place for place, count in enumerate(filled) if 2 * count > max(filled)]
+    return max(full, key=lambda place: count_named(rows[place], names))

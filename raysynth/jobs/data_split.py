@@ -29,8 +29,8 @@ class DataSplit:
         if job.data.holdout:
             test = survey.read_like(job.data.holdout)
             check_holdout(Reference(fitted, test))
-        elif (lots := survey.design.lots) is not None:
-            if (held := lots < job.split.test).all() or not held.any():
+        elif (numbers := survey.design.random_numbers) is not None:
+            if (held := numbers < job.split.test).all() or not held.any():
                 raise InputError("the wave has too few households to set any aside")
             fitted, test = survey.take(np.flatnonzero(~held)), survey.take(np.flatnonzero(held))
         elif job.split.test:

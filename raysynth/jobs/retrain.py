@@ -87,7 +87,7 @@ class _Call:
     def process(self, wave: Wave) -> Outcome:
         data = self.job.data.model_copy(update={"path": wave.path})
         with _refusing():
-            survey = data.read().drawing_lots(self.ledger.key())
+            survey = data.read().with_random_numbers(self.ledger.key())
             if Wave.of(wave.path) != wave:
                 raise InputError("it changed while it was read")
         if self.ledger.has("data", fingerprint := survey.fingerprint) and not self.afresh:

@@ -88,7 +88,7 @@ def learn(
     survey: Survey, settings: EncodingSettings, sequential: bool, rng: np.random.Generator
 ) -> Learned:
     """A sequential generator gets the weight's class first, and learns any households."""
-    policy, layout, lots = settings.policy, None, survey.design.lots
+    policy, layout, lots = settings.policy, None, survey.design.random_numbers
     variables, weights, households = survey.variables, survey.weights, survey.households
     if settings.draws_households(survey, sequential):
         layout = lay_out(survey, policy)

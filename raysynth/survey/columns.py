@@ -1,8 +1,5 @@
 """A table's columns to variables."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,98 +7,19 @@ import pyarrow.compute as pc
 
 from raysynth.errors import InputError
 from raysynth.io import dates, dtypes
-from raysynth.io.cells import CLOCK, UNTYPED, Cells, parse_codes, parse_numbers, spell_numbers
-from raysynth.io.files import Table, read_table
-from raysynth.io.formats.time_formats import TimeFormat
-from raysynth.io.household_file import beside, join
+from raysynth.io.cells import Cells, parse_codes, parse_numbers, spell_numbers
+from raysynth.io.files import Table
 from raysynth.io.limits import check_codes
-from raysynth.io.separators import FEW, plain_numbers
-from raysynth.io.table import CellTable
+from raysynth.io.tidying import Labels, read_under
 from raysynth.schema import (
     CODED,
-    MISSING_MARK,
-    MISSING_TAG,
-    MODELLED,
     WITHHELD,
     Column,
-    Hints,
     Schema,
 )
-from raysynth.survey.declarations import Declarations, Declared
-from raysynth.survey.matching import spelled_like, untagged
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
-Labels = Mapping[str, Collection[str]]
 RATIO_DIGITS = 4  # of a further weight; finer ratios would be as unique as the weights are
-
-
-def tidied(table: CellTable, declared: Declarations, schema: object = None) -> CellTable:
-    """A survey's own file, ready for inference. `schema` is what `declared` was loaded from."""
-    if isinstance(schema, Schema):
-        table = _with_bare_numbers(table, _held_as_numbers(schema))
-    table = _with_bare_numbers(table, declared.names("numeric"), dates_only=True)
-    table = plain_numbers(table, declared.kinds, declared.reading)
-    columns = {}
-    with_na = (cells for cells in table.columns.values() if cells.matches("^NA$").any())
-    from_r = any(not np.isnan(cells.numbers).all() for cells in with_na)
-    for name, cells in table.columns.items():
-        stated = declared.columns.get(name, Declared())
-        described = table.described.get(name, {})
-        kept = [*(stated.special or ()), *described.get("value_labels", ())]
-        if not from_r and cells.texts.filter(cells.filled)[:2].to_pylist() == ["NA"]:
-            kept.append("NA")  # a survey of Namibia alone
-        cells = _without_marks(cells, stated.kind in ("numeric", "date"), kept)
-        if stated.kind == "numeric" and cells.dtype == UNTYPED and cells.matches(CLOCK).any():
-            cells = replace(cells, dtype="object[duration]")
-        columns[name] = cells
-    return replace(table, columns=columns)
-
-
-def _without_marks(cells: Cells, amounts: bool, kept: list[str]) -> Cells:
-    """NA, "." and the like become blanks among numbers and dates, unless they are to be `kept`.
-
-    Among words, as in a column of countries, they are answers. So they are among a few codes in a
-    column whose type says text, unless the user names it as `amounts` or dates.
-    """
-    marks = cells.matches(MISSING_MARK)
-    if not marks.any() or cells.dtype.startswith("category"):
-        return cells
-    values = ~np.isnan(cells.numbers) | cells.matches(f"{dates.ANY_DATE}|^-?\\d+:\\d\\d")
-    words = cells.filled & ~values & ~marks & ~cells.matches(f"^{MISSING_TAG.pattern}$")
-    typed_text = dtypes.holds_text(cells.dtype) and cells.dtype not in (UNTYPED, "object[number]")
-    only_marks = not (values.any() or words.any() or typed_text)
-    if not (amounts or only_marks) and values.sum() <= max(words.sum(), FEW * typed_text):
-        return cells
-    blank = pc.and_not(marks, pc.is_in(cells.texts, pa.array(kept, pa.string())))
-    return cells.respelled(pc.if_else(blank, MISSING, cells.texts))
-
-
-def _held_as_numbers(schema: Schema) -> list[str]:
-    return [
-        name
-        for name, column in schema.columns.items()
-        if column.kind != "date" and dtypes.family(column.dtype) in "iuf"
-    ]
-
-
-def _with_bare_numbers(
-    table: CellTable, names: Collection[str], dates_only: bool = False
-) -> CellTable:
-    """These columns' dates and times as the numbers that SPSS, Stata or SAS stores for them.
-
-    Models and schema files of release 0.2.0 know a column such as Stata's %tm by those numbers.
-    """
-    columns = dict(table.columns)
-    for name in columns.keys() & set(names):
-        cells, described = columns[name], table.described.get(name, {})
-        shown = TimeFormat.of(described.get("source"), described.get("display_format", ""))
-        clock = dtypes.holds_times(cells.dtype) and not dates_only
-        if shown and (clock or dtypes.holds_dates(cells.dtype)):
-            values = cells.numbers if clock else dates.read_dates(name, cells, None).days
-            numbers = shown.numbers(values, clock)
-            texts = pc.if_else(np.isnan(numbers), cells.texts, spell_numbers(numbers))
-            columns[name] = Cells.from_texts(cells.codes, texts, "float64")
-    return replace(table, columns=columns)
 
 
 def read_given(
@@ -121,35 +39,6 @@ def read_given(
         elif column.kind not in WITHHELD:
             carried[column.header(name)] = dtypes.from_texts(cells.texts, cells.codes, column)
     return answers, carried
-
-
-def read_under(
-    source: Table, schema: Schema, labels: Labels, household_file: Table | None = None
-) -> CellTable:
-    """Another table, with its names, numbers and codes spelled as the survey spells them.
-
-    If it lacks columns, any household file beside it is joined to it.
-    """
-    table = _read_under(source, schema, labels)
-    lacking = set(schema.names(*MODELLED)) - table.columns.keys()
-    if household_file is None and lacking and set(schema.names("household")) & table.columns.keys():
-        household_file = beside(source)
-    if household_file is None:
-        return table
-    return join(table, _read_under(household_file, schema, labels), schema.names("household"))
-
-
-def _read_under(source: Table, schema: Schema, labels: Labels) -> CellTable:
-    kinds = {name: schema.columns[name].kind for name in schema.columns}
-    hints = Hints(**schema.reading.model_dump())
-    table = read_table(source, hints, kinds).named_like(kinds)
-    table = _with_bare_numbers(table, _held_as_numbers(schema))
-    table = plain_numbers(table, {name: kinds.get(name, "drop") for name in table.columns}, hints)
-    for name in table.columns.keys() & schema.names(*MODELLED):
-        value_labels = table.described.get(name, {}).get("value_labels", {})
-        cells = untagged(table.columns[name], value_labels, labels.get(name, ()))
-        table.columns[name] = spelled_like(cells, schema.columns[name], labels.get(name))
-    return table
 
 
 def to_variable(

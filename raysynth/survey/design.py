@@ -9,16 +9,15 @@ import pandas as pd
 from raysynth.errors import InputError
 from raysynth.io.cells import Cells
 from raysynth.io.table import CellTable
+from raysynth.io.tidying import ends_in_totals
 from raysynth.schema import Kind, Schema
 from raysynth.survey.variable import Variable, constant_within
 
-TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
 MIN_CLUSTERS = 100  # with fewer, a holdout of whole clusters is too unlike the rest
 # The largest share of clusters that released answers, such as the town, may identify. Beyond it, a
 # holdout of whole clusters lies in other places, and a model that only learned which places occur
 # would score as if it had memorised people.
 MOST_SINGLED_OUT = 0.1
-MIN_TOTALLED = 10  # rows; among fewer, one weight may equal all the others by chance
 # Within these limits, whole weights add up exactly, and squares and ratios of weights are finite.
 SMALLEST_WEIGHT, SMALLEST_TOTAL, LARGEST_TOTAL = 1e-30, 1e-9, 1e15
 
@@ -30,8 +29,8 @@ class Design:
     strata: np.ndarray | None = None  # integer codes
     clusters: np.ndarray | None = None  # integer codes, distinct across strata
     replicates: np.ndarray | None = None  # rows by replicates, as ratios to the main weight
-    # Permanent random numbers: from 0 to 1, and the same for a household in every wave.
-    lots: np.ndarray | None = None
+    # Permanent random numbers: uniform from 0 to 1, and the same for a household in every wave.
+    random_numbers: np.ndarray | None = None
 
     @classmethod
     def of(cls, table: CellTable, schema: Schema, weights: np.ndarray) -> "Design":
@@ -124,30 +123,25 @@ def weighted_rows(table: CellTable, name: str | None) -> tuple[CellTable, np.nda
     kept = weights > 0
     if zeros := len(kept) - int(kept.sum()):
         table = table.noting(f"Dropped {zeros:,} {'row' if zeros == 1 else 'rows'} of zero weight.")
-    if _ends_in_totals(table, weights):
+    if ends_in_totals(table, weights):
         kept[-1] = False
         table = table.noting("Dropped the last row, which holds the totals of the others.")
     return table.take(np.flatnonzero(kept)), weights[kept]
 
 
 def hold_out(
-    households: np.ndarray, share: float, rng: np.random.Generator, lots: np.ndarray | None = None
+    households: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
+    random_numbers: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Which rows belong to a share of the households, chosen at random or by the highest `lots`."""
+    """Flags the rows of a share of households: a random one, or that of the highest numbers."""
     count = int(households.max()) + 1
     held = round(count * share)
     if not 0 < held < count:
         raise InputError(f"a share of {share} of {count} households leaves one part empty")
     ranks = rng.permutation(count)
-    if lots is not None:
-        ranks = np.argsort(np.argsort(-np.bincount(households, lots) / np.bincount(households)))
+    if random_numbers is not None:
+        of_household = np.bincount(households, random_numbers) / np.bincount(households)
+        ranks = np.argsort(np.argsort(-of_household))
     return (ranks < held)[households]
-
-
-def _ends_in_totals(table: CellTable, weights: np.ndarray) -> bool:
-    """Whether the last row is a spreadsheet's line of totals."""
-    if not np.isclose(weights[-1], weights[:-1].sum(), rtol=1e-4):
-        return False
-    last_row = [(cells, cells.codes[-1]) for cells in table.columns.values()]
-    gaps = len(weights) >= MIN_TOTALLED and any(not cells.filled[code] for cells, code in last_row)
-    return gaps or any(cells.matches(TOTAL)[code] for cells, code in last_row)

@@ -8,7 +8,7 @@ from raysynth.io.cells import Cells
 from raysynth.io.table import CellTable, listed
 from raysynth.schema import MISSING_TAG, Column, Kind, Schema
 from raysynth.survey.inference.amounts import FEW
-from raysynth.survey.inference.whole import DECLARED
+from raysynth.survey.inference.kinds import DECLARED
 from raysynth.survey.variable import NUMBER, Variable
 
 ROLES: dict[Kind, str] = {

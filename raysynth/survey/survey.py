@@ -18,13 +18,14 @@ from raysynth.io.dtypes import from_texts
 from raysynth.io.files import Table, read_table
 from raysynth.io.household_file import join, key_texts
 from raysynth.io.table import CellTable, listed
+from raysynth.io.tidying import read_under, tidied, with_numbers_of
 from raysynth.schema import MODELLED, Kind, Reading, Schema
-from raysynth.survey.columns import read_under, tidied, to_variable
-from raysynth.survey.declarations import Declarations, SchemaSource
+from raysynth.survey.columns import to_variable
 from raysynth.survey.design import Design, columns_of, group_rows, hold_out, weighted_rows
-from raysynth.survey.inference.whole import infer_schema
+from raysynth.survey.inference.kinds import infer_schema
 from raysynth.survey.members import household_weights
 from raysynth.survey.notes import summarise
+from raysynth.survey.schema_file import Declarations, SchemaSource
 from raysynth.survey.variable import Variable
 
 Names = str | Sequence[str]
@@ -73,7 +74,10 @@ class Survey:
         names = {name: None for file in files for name in file.columns}
         declared = declared.applied_to(names, named, lenient=isinstance(schema, Schema))
         _check_rows(table, frame)
-        table, *others = (tidied(file, declared, schema) for file in files)
+        if isinstance(schema, Schema):
+            files = [with_numbers_of(schema, file) for file in files]
+        special = {name: column.special or () for name, column in declared.columns.items()}
+        table, *others = (tidied(file, declared.kinds, special, declared.reading) for file in files)
         for other in others:
             table = join(table, other, declared.names("household"))
         table, weights = weighted_rows(table, declared.weight)
@@ -201,8 +205,8 @@ class Survey:
         held = hold_out(units, share, np.random.default_rng(seed))
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
-    def drawing_lots(self, key: bytes) -> "Survey":
-        """A copy with a permanent random number for each household, in `design.lots`.
+    def with_random_numbers(self, key: bytes) -> "Survey":
+        """A copy with a permanent random number for each household, in `design.random_numbers`.
 
         The number is a keyed hash of the household's identifier, or of its answers if it has none.
         """
@@ -210,9 +214,9 @@ class Survey:
         keys = key_texts([self._table.columns[name] for name in names])
         firsts = np.unique(self.households, return_index=True)[1]
         hashes = [blake2b(text.encode(), key=key, digest_size=6).digest() for text in keys[firsts]]
-        lots = np.array([int.from_bytes(one) for one in hashes]) / 2**48
+        numbers = np.array([int.from_bytes(one) for one in hashes]) / 2**48
         drawn = copy.copy(self)
-        drawn.design = replace(self.design, lots=lots[self.households])
+        drawn.design = replace(self.design, random_numbers=numbers[self.households])
         return drawn
 
     def only(self, names: Collection[str]) -> "Survey":

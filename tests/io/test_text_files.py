@@ -9,7 +9,7 @@ import pytest
 from raysynth.errors import InputError
 from raysynth.io import limits
 from raysynth.io.files import read_table, write_table
-from raysynth.io.formats import text_in
+from raysynth.io.formats import text as text_format
 from raysynth.survey.survey import Survey, read_survey
 
 
@@ -96,7 +96,7 @@ def test_compressed_text_is_written_and_read(ending, people, tmp_path, cells):
 
 
 def test_codes_first_met_late_stay_as_written(saved, monkeypatch, echo):
-    monkeypatch.setattr(text_in, "BLOCK", 1_000)
+    monkeypatch.setattr(text_format, "BLOCK", 1_000)
     codes = ["1"] * 3_000 + ["01", "001"] * 5
     survey = read_survey(saved("code,w\n" + "".join(f"{code},2\n" for code in codes)), "w")
     assert echo(survey)["code"].tolist() == codes
@@ -210,7 +210,7 @@ def test_limits_are_refused_by_name_before_loading(saved, monkeypatch):
         read_survey(saved(codes), "w", categorical="a")
     with pytest.raises(InputError, match="limit of 5,000 columns"):
         read_table(saved(",".join(f"c{place}" for place in range(5_001)) + "\n"))
-    monkeypatch.delattr(text_in, "_as_utf8")
+    monkeypatch.delattr(text_format, "_as_utf8")
     with pytest.raises(InputError, match="limit of 10,000,000 rows"):
         read_table(saved(b"a,w\n" + b"1,1\n" * (limits.MAX_ROWS + 1_000)))
     with pytest.raises(InputError, match="limit of 5,000 columns"):

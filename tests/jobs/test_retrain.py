@@ -182,18 +182,22 @@ def test_a_file_that_is_still_growing_is_left_for_later(tmp_path):
     assert len(said) == 1
 
 
-def test_a_household_has_the_same_lot_in_every_wave(population):
-    def lots(rows, key):
-        survey = rs.Survey(rows, "weight", "household").drawing_lots(key)
-        return pd.Series(survey.design.lots, rows.household.astype(int)).groupby(level=0).first()
+def test_a_household_has_the_same_random_number_in_every_wave(population):
+    def numbers(rows, key):
+        survey = rs.Survey(rows, "weight", "household").with_random_numbers(key)
+        return (
+            pd.Series(survey.design.random_numbers, rows.household.astype(int))
+            .groupby(level=0)
+            .first()
+        )
 
     first, second = (draw_sample(population, seed=seed) for seed in (1, 2))
     padded = second.assign(household=second.household.map("{:08}".format))[::-1]
-    both = pd.concat([lots(first, b"key"), lots(padded, b"key")], axis=1, join="inner")
+    both = pd.concat([numbers(first, b"key"), numbers(padded, b"key")], axis=1, join="inner")
     assert len(both) > 100
     assert (both[0] == both[1]).all()
-    assert (lots(first, b"key") < 0.2).mean() == pytest.approx(0.2, abs=0.025)
-    assert abs(lots(first, b"key").corr(lots(first, b"other"))) < 0.06
+    assert (numbers(first, b"key") < 0.2).mean() == pytest.approx(0.2, abs=0.025)
+    assert abs(numbers(first, b"key").corr(numbers(first, b"other"))) < 0.06
 
 
 def test_another_sample_of_one_population_shows_no_drift(population, labour_model):

@@ -14,12 +14,10 @@ from python_calamine import CalamineWorkbook
 from raysynth.errors import InputError
 from raysynth.io.cells import UNTYPED, Cells, spell_value
 from raysynth.io.dtypes import holds_text
-from raysynth.io.formats import SYNTHETIC_MARK
-from raysynth.io.formats.failures import reading_as
-from raysynth.io.formats.header import HEAD_ROWS, count_named, find_header
+from raysynth.io.formats import SYNTHETIC_MARK, reading_as
 from raysynth.io.formats.typed import Value, typed_values
 from raysynth.io.limits import CAPACITIES, check_size
-from raysynth.io.table import CellTable, find_name, listed
+from raysynth.io.table import HEAD_ROWS, CellTable, count_named, find_header, find_name, listed
 from raysynth.schema import Column, Reading, Schema, advice
 
 Styled = tuple[Value, Any]  # a cell's value and format

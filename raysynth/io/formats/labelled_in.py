@@ -14,9 +14,8 @@ import pyreadstat
 
 from raysynth.errors import InputError
 from raysynth.io.cells import Cells, parse_codes, spell_numbers, spell_value
-from raysynth.io.formats.failures import reading_as
-from raysynth.io.formats.labelled_times import as_times
-from raysynth.io.formats.time_formats import TimeFormat
+from raysynth.io.formats import reading_as
+from raysynth.io.formats.labelled_times import TimeFormat, as_times
 from raysynth.io.limits import check_size
 from raysynth.io.table import CellTable, listed
 from raysynth.schema import Package, Reading, advice

@@ -2,11 +2,12 @@
 
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -15,20 +16,60 @@ import pyreadstat
 from raysynth.errors import InputError
 from raysynth.io import dates, dtypes
 from raysynth.io.cells import PLAIN_NUMBER, spell_value
-from raysynth.io.formats import SYNTHETIC_MARK, names
-from raysynth.io.formats.names import cut
-from raysynth.io.formats.time_formats import DEFAULTS, Shows, TimeFormat
+from raysynth.io.formats import SYNTHETIC_MARK
+from raysynth.io.formats.labelled_times import DEFAULTS, Shows, TimeFormat
 from raysynth.io.formats.typed import Value, holds_dates, is_tag, typed_values
 from raysynth.io.limits import CAPACITIES
 from raysynth.schema import RENUMBERED, Column, Package, Schema
 
+
+@dataclass(frozen=True)
+class Naming:
+    most_bytes: int
+    illegal: str  # patterns: of a character in a name, and of a whole name
+    reserved: str
+    tells_case: bool = False
+
+    def legal(self, names: Sequence[str]) -> list[str]:
+        """Names that the package takes as they are stay; others change as little as need be."""
+        wanted = [self._legal(name) for name in names]
+        taken: set[str] = set()
+        legal = {}
+        for place in sorted(range(len(names)), key=lambda place: wanted[place] != names[place]):
+            name, number = wanted[place], 1
+            while (key := name if self.tells_case else name.upper()) in taken:
+                number += 1
+                name = f"{cut(wanted[place], self.most_bytes - len(str(number)) - 1)}_{number}"
+            taken.add(key)
+            legal[place] = name
+        return [legal[place] for place in range(len(names))]
+
+    def _legal(self, name: str) -> str:
+        if re.search(self.illegal, name):
+            unaccented = re.sub("[\u0300-\u036f]", "", normalize("NFKD", name))
+            name = re.sub(self.illegal, "_", unaccented)
+        if not (name[:1].isalpha() or name[:1] == "_") or re.fullmatch(self.reserved, name):
+            name = f"v{name}"
+        return re.sub(r"\.$", "_", cut(name, self.most_bytes))
+
+
+SPSS = Naming(64, r"[^\w.@#$]|\.$", "(?i)_.*|all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with")
+PORTABLE = Naming(8, r"[^A-Za-z0-9_]", SPSS.reserved)
+STATA = Naming(
+    32,
+    r"\W",
+    r"_(all|b|coef|cons|n|N|pi|pred|rc|se|skip|weight|r_(b|ci|cri|crlb|crub|df|lb|p|se|ub|z|z_abs))"
+    r"|alias|byte|double|float|if|in|int|long|str\d.*|strL|using|with",
+    tells_case=True,
+)
+SAS = Naming(32, r"[^A-Za-z0-9_]", "(?i)_(all|character|char|error|n|numeric)_")
 # By ending: the package, its rules for names, and the bytes of a variable label.
-PACKAGES: dict[str, tuple[Package, names.Naming, int]] = {
-    ".sav": ("spss", names.SPSS, 255),
-    ".zsav": ("spss", names.SPSS, 255),
-    ".por": ("spss", names.PORTABLE, 255),
-    ".dta": ("stata", names.STATA, 80),
-    ".xpt": ("sas", names.SAS, 255),
+PACKAGES: dict[str, tuple[Package, Naming, int]] = {
+    ".sav": ("spss", SPSS, 255),
+    ".zsav": ("spss", SPSS, 255),
+    ".por": ("spss", PORTABLE, 255),
+    ".dta": ("stata", STATA, 80),
+    ".xpt": ("sas", SAS, 255),
 }
 STATA_LONG = 2_147_483_620  # larger integers are Stata's missing codes
 SPSS_VALUE_LABEL_BYTES = 120
@@ -230,3 +271,7 @@ def _key(code: str, package: Package) -> float | str | None:
 
 def _fits_long(value: object) -> bool:
     return not isinstance(value, float) or (value.is_integer() and abs(value) <= STATA_LONG)
+
+
+def cut(text: str, most_bytes: int) -> str:
+    return text.encode()[:most_bytes].decode(errors="ignore")

@@ -1,17 +1,102 @@
-"""A column of dates or times from SPSS, Stata or SAS, which may have codes among them."""
+"""Dates and times as SPSS, Stata and SAS store them: numbers whose display format gives a unit."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow.compute as pc
 
 from raysynth.io import dates
 from raysynth.io.cells import Cells, spell_seconds
-from raysynth.io.formats.time_formats import TimeFormat
+from raysynth.schema import Package, Precision
 
+Unit = Precision | Literal["millisecond"]
+Shows = Literal["date", "datetime", "clock"]  # a clock is a time of day or a duration
+
+ORIGINS = {"spss": -141_428.0, "stata": -3_653.0, "sas": -3_653.0}  # in days since 1970
+PER_SECOND = {"second": 1, "millisecond": 1_000}
+SAS_DATES = (
+    "DATE|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|MONYY|YYMON|WEEKDAT[EX]|WORDDAT[EX]"
+    "|JULIAN|JULDAY|DAY|DOWNAME|WEEKDAY|MONNAME|MONTH|QTRR?|YEAR|WEEK[UVW]|(IS|[EB])8601DA"
+    "|NLDATE[A-Z]*|EURDF(DD|DE|MY|WDX|WKX)"
+)
+SAS_DATETIMES = (
+    "DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|(IS|[EB])8601D[NTXZ]|NLDATM[A-Z]*"
+    "|EURDFDT"
+)
+SAS_CLOCKS = "TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|(IS|[EB])8601(T[MXZ]|LZ)|NLTIME"
+WIDTH = r"\d*\.?\d*"
+# Patterns of display formats; the first match counts. Stata's %ty holds the year itself.
+FORMATS: dict[Package, list[tuple[str, Unit, Shows]]] = {
+    "spss": [
+        (f"([AEJS]?DATE|MOYR|QYR|WKYR){WIDTH}", "second", "date"),
+        (f"(DATETIME|YMDHMS){WIDTH}", "second", "datetime"),
+        (f"[DM]?TIME{WIDTH}", "second", "clock"),
+    ],
+    "stata": [
+        (
+            r"%-?t[cC]([Hh][Hh]|MM|mm|SS|ss|\.s+|[aApP]\.?[mM]\.?|[:._ +]|!.)+",
+            "millisecond",
+            "clock",
+        ),
+        ("%-?t[cC].*", "millisecond", "datetime"),
+        ("%-?t?d.*", "day", "date"),
+        ("%-?tw.*", "week", "date"),
+        ("%-?tm.*", "month", "date"),
+        ("%-?tq.*", "quarter", "date"),
+        ("%-?th.*", "half-year", "date"),
+    ],
+    "sas": [
+        (f"(?i)({SAS_DATES}){WIDTH}", "day", "date"),
+        (f"(?i)({SAS_DATETIMES}){WIDTH}", "second", "datetime"),
+        (f"(?i)({SAS_CLOCKS}){WIDTH}", "second", "clock"),
+    ],
+}
+DEFAULTS: dict[Package, dict[Shows, str]] = {
+    "spss": {"date": "DATE11", "datetime": "DATETIME20", "clock": "TIME11"},
+    "stata": {"date": "%td", "datetime": "%tc", "clock": "%tcHH:MM:SS"},
+    "sas": {"date": "DATE9.", "datetime": "DATETIME19.", "clock": "TIME11."},
+}
 CODE = r"^(0|-[1-9]|-?(77+|88+|9+[6-9]))$"
 # SPSS counts from October 1582, so its small numbers fall before the first day.
 FIRST_DAY, LAST_DAY = dates.to_days(np.array(["1583-01-01", "9999-12-31T23:59:59"], "M8[s]"))
 YEAR = 365  # days
 LARGEST = 1e15  # of a number that may be a date in any unit
+
+
+@dataclass(frozen=True)
+class TimeFormat:
+    """Converts between a package's numbers and values: days since 1970, or a clock's seconds."""
+
+    origin: float
+    unit: Unit
+    shows: Shows
+
+    @classmethod
+    def of(cls, package: Package | None, display_format: str) -> "TimeFormat | None":
+        """None for a format that shows neither dates nor times."""
+        for pattern, unit, shows in FORMATS[package] if package else ():
+            if re.fullmatch(pattern, display_format):
+                return cls(ORIGINS[str(package)], unit, shows)
+        return None
+
+    def numbers(self, values: np.ndarray, clock: bool) -> np.ndarray:
+        if clock:
+            return np.round(values * PER_SECOND[self.unit], 6)
+        return (dates.to_periods(values, self._period) - self._first) * PER_SECOND.get(self.unit, 1)
+
+    def values(self, numbers: np.ndarray, clock: bool) -> np.ndarray:
+        counts = numbers / PER_SECOND.get(self.unit, 1)
+        return counts if clock else dates.from_periods(counts + self._first, self._period)
+
+    @property
+    def _period(self) -> Precision:
+        return "second" if self.unit == "millisecond" else self.unit
+
+    @property
+    def _first(self) -> float:
+        return float(dates.to_periods(np.array([self.origin]), self._period)[0])
 
 
 def as_times(cells: Cells, shown: TimeFormat, stated: np.ndarray) -> Cells:

@@ -15,8 +15,7 @@ import pyarrow.parquet as pq
 
 from raysynth.io import dtypes
 from raysynth.io.cells import Cells, matches
-from raysynth.io.formats import SYNTHETIC_MARK
-from raysynth.io.formats.failures import reading_as
+from raysynth.io.formats import SYNTHETIC_MARK, reading_as
 from raysynth.io.limits import check_size
 from raysynth.io.table import CellTable
 from raysynth.schema import MISSING_TAG, Column, Reading, Schema

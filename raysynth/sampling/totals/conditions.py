@@ -10,8 +10,8 @@ from raysynth.encoding.encoder import Encoder
 from raysynth.errors import InputError
 from raysynth.io.cells import Cells, parse_codes
 from raysynth.io.table import find_name
+from raysynth.io.tidying import spelled_like
 from raysynth.schema import Column
-from raysynth.survey.matching import spelled_like
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
 BLANK = "(blank)"

@@ -13,7 +13,7 @@ from raysynth.groups.plan import POSITION, SIZE
 from raysynth.io.cells import Cells
 from raysynth.io.dtypes import from_texts
 from raysynth.io.files import Table, read_table
-from raysynth.io.separators import plain_numbers
+from raysynth.io.numbers import plain_numbers
 from raysynth.io.table import CellTable, listed, require_name
 from raysynth.model.model import Model
 from raysynth.sampling.batch import Variables

@@ -1,20 +1,191 @@
-"""Whether a column's numbers are amounts and counts, or nominal codes.
+"""Whether a column's numbers are amounts and counts, or nominal codes, by their histogram.
 
 The two errors differ in cost: codes taken for numbers can yield a code that does not exist, while
 numbers taken for codes only lose their rare values. So a doubtful column is taken for codes.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS
 from raysynth.io.cells import parse_codes
 from raysynth.survey.inference import hints
-from raysynth.survey.inference.histogram import MANY, SEVERAL, SMOOTH, Histogram
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.special import find_special
 
 FEW = 12  # distinct values; so few are best modelled one by one, whatever they mean
 ISOLATED = "codes: popular values lie beside gaps or unpopular ones"
 LONGEST_RUNS = 6  # rows with one value, on average; longer runs mean a file sorted by this column
+SEVERAL = 20  # distinct values
+MANY = 128  # distinct values
+REACH = 5  # a value's neighbours lie within this many steps
+FREQUENT = 8  # households; a gap beside so many is unlikely to be chance
+MIN_GRID_VALUES = 8  # fewer values may be evenly spaced by chance
+MIN_PAIRS = 15  # for an autocorrelation
+SMOOTH = 0.8  # an autocorrelation of frequencies, which is near 0 for nominal codes
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Distinct values in ascending order, and how many households hold each."""
+
+    values: np.ndarray
+    counts: np.ndarray
+
+    def take(self, chosen: np.ndarray | slice) -> "Histogram":
+        return Histogram(self.values[chosen], self.counts[chosen])
+
+    def share(self, chosen: np.ndarray) -> float:
+        return float(self.counts[chosen].sum() / self.counts.sum())
+
+    @property
+    def variety(self) -> float:
+        """Distinct values per household: 1 if no value repeats."""
+        return len(self.values) / float(self.counts.sum())
+
+    @property
+    def has_rare(self) -> bool:
+        return bool((self.counts < MIN_HOUSEHOLDS).any())
+
+    @property
+    def long_tail(self) -> bool:
+        """Codes fill a range of fixed width, while amounts thin out far above their bulk."""
+        sizes = np.abs(self.values)
+        return bool(sizes.max() >= 3 * np.quantile(sizes, 0.6))
+
+    @property
+    def wide(self) -> bool:
+        return self.long_tail and len(self.values) > MANY
+
+    @property
+    def flat(self) -> bool:
+        """Whether low, middle and high values are about equally frequent."""
+        thirds = [part.mean() for part in np.array_split(self.counts, 3)]
+        return bool(max(thirds) < 1.25 * min(thirds))
+
+    @cached_property
+    def bulk(self) -> "Histogram":
+        """The values from the 5th to the 95th percentile."""
+        first, last = np.searchsorted(np.cumsum(self.counts) / self.counts.sum(), [0.05, 0.95])
+        return self.take(slice(first, last + 1))
+
+    @property
+    def gapless(self) -> bool:
+        """Whether at least three in four integers of the bulk's range occur."""
+        return bool(len(self.bulk.values) - 1 >= 0.75 * np.ptp(self.bulk.values))
+
+    @cached_property
+    def round(self) -> np.ndarray:
+        """Which values are multiples of 5 below 100, or have two significant digits above."""
+        sizes = np.abs(self.values)
+        return sizes % np.where(sizes < 100, 5, 10 ** (np.floor(np.log10(sizes)) - 1)) == 0
+
+    @property
+    def heaped_amounts(self) -> bool:
+        """Whether most are round numbers of 100 or more with a long tail, as sums of money are."""
+        large = np.abs(self.values) >= 100
+        return len(self.values) > 4 and self.long_tail and self.share(self.round & large) > 0.55
+
+    @property
+    def in_blocks(self) -> bool:
+        """Whether runs of frequent integers lie far apart, as with codes 101-112, 201-209, ..."""
+        bulk = self.bulk
+        gaps = np.diff(bulk.values)
+        wide = gaps[(gaps > REACH) & (np.minimum(bulk.counts[:-1], bulk.counts[1:]) >= FREQUENT)]
+        return bool(len(wide) >= 3 and np.median(gaps) == 1 and wide.sum() > gaps.sum() / 2)
+
+    @property
+    def counted(self) -> bool:
+        """Whether it runs 1, 2, 3, ... with falling frequencies, into a thin tail with gaps.
+
+        That is the shape of a count, such as trips in a day, whichever numbers are popular.
+        """
+        places = np.arange(len(self.values))
+        run = int((self.values == places + 1).sum())
+        if not MIN_GRID_VALUES <= run <= len(places) - 2 or self.share(places >= run) > 0.05:
+            return False
+        return bool(np.ptp(self.counts) and np.corrcoef(places, np.log(self.counts))[0, 1] < -0.6)
+
+    def autocorrelation(self, lag: int) -> float:
+        """Of each value's frequency with that of the value `lag` places on.
+
+        It is near 1 for a bell or a steady decline, and for heaps on every `lag`-th value.
+        Square roots of the frequencies are used, since those have equal sampling variance.
+        """
+        roots = np.sqrt(self.counts)
+        before, after = roots[:-lag], roots[lag:]
+        if len(before) < MIN_PAIRS or not (np.ptp(before) and np.ptp(after)):
+            return 0.0
+        return float(np.corrcoef(before, after)[0, 1])
+
+    def spikes(self, steps: np.ndarray) -> np.ndarray:
+        """Which values are over twice as frequent as their neighbours, beyond Poisson noise.
+
+        `steps` holds the values in units of their grid. A neighbour that is absent counts as 0.
+        """
+        running = np.append(0, np.cumsum(self.counts))
+        first, last = np.searchsorted(steps, [steps - REACH, steps + REACH + 0.5])
+        places = np.minimum(REACH, steps - steps[0]) + np.minimum(REACH, steps[-1] - steps)
+        around = (running[last] - running[first] - self.counts) / places
+        spikes: np.ndarray = self.counts - 1 > 2 * around + 2 * np.sqrt(around)
+        return spikes
+
+    @property
+    def isolated(self) -> np.ndarray:
+        """Which values are spikes, or frequent beside a gap, though not round and not at an end."""
+        units = (1_000, 500, 100, 50, 10, 5)
+        steps = self.values / next((u for u in units if self.share(self.values % u == 0) > 0.9), 1)
+        gap = np.diff(steps) > 1
+        beside_gap = (np.append(gap, False) | np.append(False, gap)) & (self.counts >= FREQUENT)
+        isolated = (self.spikes(steps) | beside_gap) & ~self.round
+        isolated[[0, -1]] = False
+        return isolated
+
+    @property
+    def isolated_share(self) -> float:
+        """The share of households at isolated values.
+
+        A wide column may mix rounded amounts with exact ones, so its multiples of 10 and its
+        other values are also judged separately.
+        """
+        tens = self.values % 10 == 0
+        if not (self.wide and min(tens.sum(), (~tens).sum()) > SEVERAL):
+            return self.share(self.isolated)
+        parts = (self.take(tens), self.take(~tens))
+        apart = sum(part.counts[part.isolated].sum() for part in parts) / self.counts.sum()
+        return min(float(apart), self.share(self.isolated))
+
+    @property
+    def measured_on_grid(self) -> bool:
+        """Whether the values are evenly spaced, with frequencies that are smooth or heap regularly.
+
+        Examples: even readings, and whole inches as rounded centimetres (163, 165, 168, 170).
+        Up to a fifth of the households may lie off the grid, as with a few odd readings.
+        """
+        nearby = np.lib.stride_tricks.sliding_window_view(np.pad(self.counts, REACH), 2 * REACH + 1)
+        frequent = self.counts >= nearby.max(axis=1) / 5
+        return self.bulk._regular() or (
+            self.share(frequent) >= 0.8 and self.take(frequent).bulk._regular()
+        )
+
+    def _regular(self) -> bool:
+        if len(self.values) < MIN_GRID_VALUES:
+            return False
+        # The values in units of their last decimal.
+        scaled = (np.round(self.values * 10**places, 6) for places in range(4))
+        digits = next((one for one in scaled if not (one % 1).any()), None)
+        if digits is None or (steps := _grid_steps(digits)) is None:
+            return False
+        filled = Histogram(np.arange(steps[-1] + 1), np.bincount(steps, self.counts))
+        if max(filled.autocorrelation(lag) for lag in (2, 5, 10)) > SMOOTH:
+            return True
+        spacing = np.ptp(digits) / steps[-1]
+        if spacing == 1 or (self.flat and len(self.values) > MANY):
+            return False  # codes are often numbered 1, 2, 3, or are many and evenly used
+        preferred = (digits % 5 == 0) & (spacing < 5)
+        return self.share(self.spikes(steps) & ~preferred) < 0.15
 
 
 def judge_numbers(profile: Profile, households: np.ndarray | None) -> Verdict:
@@ -115,3 +286,18 @@ def _judge_integers(profile: Profile, histogram: Histogram) -> Verdict:
     if count > MANY and repeated and histogram.flat:
         return "categorical", "codes: many values, about equally frequent"
     return "numeric", "neighbouring numbers are about equally frequent"
+
+
+def _grid_steps(digits: np.ndarray) -> np.ndarray | None:
+    """Integers k such that digits = round(a + b * k), or None if these are on no such grid.
+
+    At least three in four points of the grid must be occupied.
+    """
+    gaps = np.diff(digits)
+    spacing = gaps[gaps <= 1.5 * np.median(gaps)].mean()
+    for widths in (np.ones(len(gaps)), np.maximum(1, np.rint(gaps / spacing))):
+        steps = np.append(0, np.cumsum(widths))
+        line = np.polynomial.Polynomial.fit(steps, digits, 1)
+        if len(gaps) >= 0.75 * steps[-1] and np.abs(digits - line(steps)).max() < 0.65:
+            return steps.astype(int)
+    return None

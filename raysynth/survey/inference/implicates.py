@@ -11,7 +11,7 @@ import pandas as pd
 
 from raysynth.errors import InputError
 from raysynth.survey.inference import hints
-from raysynth.survey.inference.agreement import differ, spaced
+from raysynth.survey.inference.keys import differ, spaced
 from raysynth.survey.inference.profile import Profile
 
 MOST_COPIES = 20

@@ -1,21 +1,110 @@
-"""The kind of each column that the user did not declare."""
+"""Each column's kind. Weights and the household key come first, as the later tests use them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from raysynth.io import dtypes
-from raysynth.io.dates import looks_like_dates
+from raysynth.io.dates import looks_like_dates, proven_order
+from raysynth.io.household_file import SECOND
 from raysynth.io.limits import MAX_CODES
+from raysynth.io.table import CellTable
+from raysynth.schema import CODED, Column, Schema
+from raysynth.survey.design import group_rows
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.amounts import is_money, judge_numbers
-from raysynth.survey.inference.keys import Key, judge_key
+from raysynth.survey.inference.details import describe
+from raysynth.survey.inference.implicates import refuse_implicates
+from raysynth.survey.inference.keys import Key, find_household, is_person_number, judge_key
 from raysynth.survey.inference.profile import Profile, Verdict
+from raysynth.survey.inference.proxies import find_areas, find_proxies
+from raysynth.survey.inference.weights import find_weights
+from raysynth.survey.schema_file import Declarations
+from raysynth.survey.variable import constant_within
 
+DECLARED = "as declared"
+PLACE_KINDS = (*CODED, "numeric", "drop")  # the kinds that the parts of an address may have
 MONTHS = 12
 MIN_PHRASES = 8  # distinct answers; fewer may be the options of a closed question
 MIN_UNREPEATED = 5  # the same, for answers of several words that never repeat
 
 
-def plain_verdict(profile: Profile) -> Verdict | None:
+def infer_schema(
+    table: CellTable, declared: Declarations, weights: np.ndarray
+) -> tuple[Schema, list[str]]:
+    """The schema, and the columns that may be a household key but are not taken for one."""
+    stated = {
+        name: declared.columns[name].stated() if name in declared.columns else {}
+        for name in table.columns
+    }
+    profiles = {
+        name: Profile(name, cells, _known(table.described.get(name, {}), stated[name]))
+        for name, cells in table.columns.items()
+    }
+    others = [one for name, one in profiles.items() if name != declared.weight]
+    refuse_implicates(others, weights)
+    keys = {one.name: Key(one, weights, others) for one in others}
+    verdicts: dict[str, Verdict] = {name: (kind, DECLARED) for name, kind in declared.kinds.items()}
+
+    if declared.weight and (second := declared.weight + SECOND) in profiles:
+        verdicts.setdefault(second, ("further_weight", "the household file's weight"))
+
+    def open_columns() -> list[Profile]:
+        return [profile for name, profile in profiles.items() if name not in verdicts]
+
+    verdicts |= {one.name: found for one in open_columns() if (found := _plain_verdict(one))}
+    for name, verdict in find_weights(open_columns(), weights).items():
+        if declared.weight or verdict[0] != "further_weight":
+            verdicts[name] = verdict
+    suggested: list[str] = []
+    if "household" not in declared.kinds.values():
+        found_keys, suggested = find_household([keys[one.name] for one in open_columns()])
+        verdicts |= found_keys
+    key_columns = [table.columns[n] for n, (kind, _) in verdicts.items() if kind == "household"]
+    households = group_rows(key_columns) if key_columns else None
+    if households is not None:
+        numbered = (one.name for one in open_columns() if is_person_number(one, households))
+        verdicts |= dict.fromkeys(numbered, ("person_number", "counts each household's members"))
+    judged = {one.name: _judge(keys[one.name], households) for one in open_columns()}
+    verdicts |= judged
+    if all(kind != "cluster" for kind, _ in verdicts.values()):
+        plain = [one for name, one in profiles.items() if verdicts[name][0] in PLACE_KINDS]
+        coarse, fine = find_areas(plain, weights)
+        for name in judged.keys() & fine:
+            verdicts[name] = "cluster", "numbers small areas, with one weight for each"
+            known = profiles[name].known.model_copy(update={"within": tuple(coarse)})
+            profiles[name] = replace(profiles[name], known=known)
+    kinds = {
+        n: one.known.model_copy(update={"kind": verdicts[n][0]}) for n, one in profiles.items()
+    }
+    schema = Schema(columns=kinds)
+    verdicts |= find_proxies([keys[name] for name in judged], table, schema, households)
+    suggested = [name for name in suggested if verdicts[name][0] not in ("cluster", "drop")]
+
+    dated = (table.columns[name] for name, (kind, _) in verdicts.items() if kind == "date")
+    order = declared.reading.date_order or proven_order(dated)
+    columns = {}
+    for name, profile in profiles.items():
+        kind, reason = verdicts[name]
+        shared = (
+            kind == "identifier"
+            and households is not None
+            and constant_within(profile.cells.codes, households)
+        )
+        decided = {"kind": kind, "reason": reason, "shared": shared}
+        settled = replace(profile, known=profile.known.model_copy(update=decided))
+        columns[name] = describe(settled, stated[name], households, order)
+    return Schema(columns=columns, rules=declared.rules, reading=declared.reading), suggested
+
+
+def _known(in_file: Mapping[str, Any], stated: Mapping[str, Any]) -> Column:
+    labels = {**in_file.get("value_labels", {}), **stated.get("value_labels", {})}
+    return Column.parse({"kind": "drop", **in_file, **stated, "value_labels": labels})
+
+
+def _plain_verdict(profile: Profile) -> Verdict | None:
     """The kind, where the column's own type or spelling decides it."""
     cells = profile.cells
     if not profile.distinct:
@@ -31,7 +120,7 @@ def plain_verdict(profile: Profile) -> Verdict | None:
     return None
 
 
-def judge(key: Key, households: np.ndarray | None) -> Verdict:
+def _judge(key: Key, households: np.ndarray | None) -> Verdict:
     """The kind of a column that is neither a weight nor the household key."""
     if verdict := judge_key(key, households):
         return verdict

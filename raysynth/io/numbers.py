@@ -1,7 +1,12 @@
-"""Numbers as spreadsheets spell them, such as 1.234,5 and (12), respelled plainly."""
+"""Numbers as spreadsheets and R spell them, respelled plainly.
+
+For example, 1.234,5 becomes 1234.5 and (12) becomes -12. R's 1e+05 becomes 100000, since in a key,
+an identifier or a code the two must be the same value.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +15,13 @@ import pyarrow.compute as pc
 from raysynth.errors import InputError
 from raysynth.io.cells import Cells, matches
 from raysynth.io.dtypes import holds_text
-from raysynth.io.exponents import without_exponents
 from raysynth.io.table import CellTable, listed
 from raysynth.schema import CODED, RENUMBERED, WITHHELD, Kind, Reading, advice
 
 SPACES = " '\u00a0\u2009\u202f\u2019"
 SET_DECIMAL = advice('decimal = "." or ","')
 FEW = 12  # up to this many values such as "10%" or "(1)" are taken for the names of categories
+SCIENTIFIC = r"^-?\d([.,]\d+)?[eE]\+0?[01]\d$"  # under 1e+20; no key has more digits
 
 
 def _spelling(decimal: str, thousands: str) -> str:
@@ -127,3 +132,19 @@ def _decimal_mark(
         return "."
     marks = found.marks or in_file
     return min(marks) if len(marks) == 1 else reading.decimal
+
+
+def without_exponents(table: CellTable) -> CellTable:
+    return replace(table, columns={n: _in_digits(cells) for n, cells in table.columns.items()})
+
+
+def _in_digits(cells: Cells) -> Cells:
+    if not holds_text(cells.dtype) or not (chosen := cells.matches(SCIENTIFIC)).any():
+        return cells
+    if (cells.words & ~chosen).sum() > cells.filled.sum() / 2:
+        return cells  # a column of text
+    spelled = []
+    for text in cells.texts.filter(chosen).to_pylist():
+        number = Decimal(text.replace(",", "."))
+        spelled.append(str(int(number)) if number == int(number) else text)
+    return cells.respelled(pc.replace_with_mask(cells.texts, chosen, pa.array(spelled)))

@@ -1,18 +1,23 @@
-"""Reading CSV and its relatives."""
+"""CSV and its relatives, compressed or not. They are written in UTF-8 with decimal points."""
 
+import bz2
 import csv
+import gzip
 import io
 import logging
+import lzma
 import re
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -20,13 +25,10 @@ from bs4 import UnicodeDammit
 
 from raysynth.errors import InputError
 from raysynth.io import limits
-from raysynth.io.cells import Cells
-from raysynth.io.formats.compression import open_bytes
-from raysynth.io.formats.failures import reading_as
-from raysynth.io.formats.formulas import unguard
-from raysynth.io.formats.header import HEAD_ROWS, count_named, find_header
-from raysynth.io.table import CellTable
-from raysynth.schema import Reading, advice
+from raysynth.io.cells import PLAIN_NUMBER, Cells, matches
+from raysynth.io.formats import reading_as
+from raysynth.io.table import HEAD_ROWS, CellTable, count_named, find_header
+from raysynth.schema import Reading, Schema, advice
 
 DELIMITERS = ",;\t|"
 ESCAPED_QUOTE = rb'\\"\w'  # as R's write.table opens a quotation in a text
@@ -35,6 +37,8 @@ HEAD_BYTES = 2**21
 MIN_SWALLOWED_WIDTH = 4  # in narrower files, an address of two lines can look like a row
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # our own message says more
+CELLS_AT_ONCE = 4_000_000
+FORMULA = r"'*[=+\-@](?s:.)"  # also one that has apostrophes of its own, so that it keeps them
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ def _has_row_names(head: _Head, header: int, text: str, path: Path) -> bool:
 def _count_lines(path: Path) -> int:
     """A pass that holds nothing, so that a file past the limits costs no memory."""
     feeds = returns = size = width = 0
-    with open_bytes(path, "r") as stream:
+    with _open_bytes(path, "r") as stream:
         while block := stream.read(BLOCK):
             octets = np.frombuffer(block, np.uint8)
             feeds += int(np.count_nonzero(octets == ord("\n")))
@@ -138,7 +142,7 @@ def _rough_width(head: bytes) -> int:
 def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """A byte-order mark decides; then valid UTF-8 is UTF-8, and other bytes are `encoding`."""
     tried = ["utf-8", encoding or "cp1252"]
-    with open_bytes(path, "r") as stream:
+    with _open_bytes(path, "r") as stream:
         text = UnicodeDammit(stream.read() or b"\n", user_encodings=tried)
     found = text.original_encoding or ""
     if text.contains_replacement_characters or not found.startswith(("utf-", *tried)):
@@ -148,7 +152,7 @@ def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
 
 def _headers(rows: list[list[str]]) -> list[str]:
     """The names, with a blank one for each delimiter that only ends the rows below."""
-    names = unguard(pa.array(rows[0], pa.string())).to_pylist()
+    names = _unguard(pa.array(rows[0], pa.string())).to_pylist()
     widths = Counter(len(row) for row in rows[1:] if any(row))
     width = widths.most_common(1)[0][0] if widths else len(names)
     shared = min(width, len(names))
@@ -207,7 +211,7 @@ def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) ->
     if "\n" in last and not data[-HEAD_BYTES:].rstrip().endswith(b'"'):
         raise InputError(f"{path}, data row {len(table)}: a quote is opened and never closed")
     columns = (column.combine_chunks() for column in table.columns)
-    cells = [Cells.from_texts(one.indices.to_numpy(), unguard(one.dictionary)) for one in columns]
+    cells = [Cells.from_texts(one.indices.to_numpy(), _unguard(one.dictionary)) for one in columns]
     if b'"' in data:
         _check_quotes(cells, delimiter, path)
     return cells
@@ -224,3 +228,73 @@ def _check_quotes(columns: list[Cells], delimiter: str, path: Path) -> None:
                 f"{path}, {cells.first_row(swallowed)}: a quote is not closed, so that one cell "
                 "holds the rows below"
             )
+
+
+def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
+    delimiter = "\t" if {".tsv", ".tab"} & {end.lower() for end in path.suffixes[-2:]} else ","
+    with _open_bytes(path, "w") as stream:
+        for index, part in enumerate(parts):
+            if index == 0:
+                names = _fields(pa.array(list(part.columns), pa.string()))
+                stream.write((delimiter.join(names.to_pylist()) + "\n").encode())
+            step = max(1, CELLS_AT_ONCE // part.shape[1])
+            for start in range(0, len(part), step):
+                stream.write(_lines(part.iloc[start : start + step], delimiter))
+
+
+def _lines(part: pd.DataFrame, delimiter: str) -> pa.Buffer:
+    """Arrow's own writer quotes all text or none, so the fields are joined here."""
+    columns = [Cells.from_series(series) for _, series in part.items()]
+    fields = [_fields(cells.texts) for cells in columns]
+    fields[-1] = pc.binary_join_element_wise(fields[-1], "\n", "")
+    by_row = (texts.take(cells.codes) for texts, cells in zip(fields, columns, strict=True))
+    _, offsets, text = pc.binary_join_element_wise(*by_row, delimiter).buffers()
+    return text[: np.frombuffer(offsets, np.int32)[len(part)]]
+
+
+def _fields(texts: pa.Array) -> pa.Array:
+    # Any delimiter is quoted, as a spreadsheet may split at another than ours, and so reach a
+    # formula in mid-text.
+    awkward = matches(texts, '[",;\t\r\n]')
+    texts = _guard(texts)
+    if not awkward.any():
+        return texts
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+    return pc.if_else(awkward, quoted, texts)
+
+
+def _guard(texts: pa.Array) -> pa.Array:
+    risky = matches(texts, f"^{FORMULA}") & ~matches(texts, PLAIN_NUMBER)
+    return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def _unguard(texts: pa.Array) -> pa.Array:
+    """Also takes off the ="..." with which exports keep a code's leading zeros."""
+    texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
+    return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
+
+
+@contextmanager
+def _open_bytes(path: Path, mode: Literal["r", "w"]) -> Iterator[Any]:
+    ending = path.suffix.lower()
+    if ending == ".zip":
+        with zipfile.ZipFile(path, mode, zipfile.ZIP_DEFLATED) as archive:
+            member = path.stem if mode == "w" else _only_member(archive)
+            with archive.open(member, mode, force_zip64=True) as packed:
+                yield packed
+    elif ending == ".gz":
+        # Without a time in its header, the same rows give the same bytes.
+        with gzip.GzipFile(path, mode, compresslevel=4, mtime=0) as zipped:
+            yield zipped
+    else:
+        opener: Any = {".bz2": bz2.open, ".xz": lzma.open}.get(ending, open)
+        with opener(path, mode + "b") as stream:
+            yield stream
+
+
+def _only_member(archive: zipfile.ZipFile) -> str:
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    names = [name for name in names if not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise InputError(f"{archive.filename} holds {len(names)} files; unpack the survey's")
+    return names[0]
