@@ -12,11 +12,10 @@ import torch
 
 from benchmarks.plain_wgan_gp import PlainWganGp
 from benchmarks.surveys import NAMES, read_bench, shared_folder, simulated_survey
-from raysynth.disclosure.policy import Policy
-from raysynth.encoding.table import encode_table
 from raysynth.generators.base import ProcessGroup
 from raysynth.generators.nn.hardware import Hardware
 from raysynth.generators.wgan_gp import WganGp, WganGpSettings, WganGpTrainer
+from raysynth.preprocess.pipeline import EncodingSettings, preprocess
 
 # Table 1's fixed settings, with every term of the loss switched on.
 PAPER = {"noise_size": 15, "numbers": "linear", "straight_through": False}
@@ -43,13 +42,13 @@ def main():
     torch.set_num_threads(options.threads)
     rng = np.random.default_rng(0)
     survey = simulated_survey() if options.survey == "simulated" else read_bench(options.survey)
-    table = encode_table(survey.variables, survey.weights, survey.households, {}, 72, Policy(), rng)
+    table = preprocess(survey, EncodingSettings(learn_rules=False), False, rng).table
 
     def fast(precision):
         settings = WganGpSettings(
             precision=precision, device=options.device, batch_size=options.batch_size, **PAPER
         )
-        return WganGpTrainer(WganGp(settings, table.encoders), table, ProcessGroup(), rng)
+        return WganGpTrainer(WganGp(settings, table.graph.encoders), table, ProcessGroup(), rng)
 
     single = fast("float32")
     rows = single.heads.expand(single.hot, single.numbers)

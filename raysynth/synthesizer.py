@@ -1,7 +1,7 @@
 """Fit a generator to a survey, draw from it, save it and load it."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,8 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from raysynth.calibration.tilting import find_tilts
-from raysynth.constraints.listing import list_rules
+from raysynth.calibration.tilting import fit_tilting
 from raysynth.errors import InputError
 from raysynth.generators import DEFAULT, generator_class
 from raysynth.generators.base import ProcessGroup, State
@@ -19,15 +18,14 @@ from raysynth.generators.nn.hardware import Device, pick_device
 from raysynth.generators.training import Epoch, train
 from raysynth.model.model import Model
 from raysynth.model.storage import read_model, write_model
-from raysynth.preprocess.pipeline import learn
+from raysynth.preprocess.pipeline import preprocess
 from raysynth.sampling.blocks import Spread, over_threads
-from raysynth.sampling.copies import Copies
-from raysynth.sampling.output import Files, listed_schema, split
-from raysynth.sampling.sample import MAX_CELLS, Sample
+from raysynth.sampling.output import OutputFiles, split
+from raysynth.sampling.sample import Sample, SampleRequest, SampleSummary
+from raysynth.sampling.sampler import try_out
 from raysynth.survey.survey import Survey, Table
 
 CELLS_IN_MEMORY = 1_000_000_000  # rows times variables in one DataFrame
-INPUTS = ("exclude", "household_file", "given", "totals", "zones")
 
 
 def random_seed() -> int:
@@ -44,14 +42,20 @@ class Progress:
 
 
 class Synthesizer:
-    """A generator by name, with its settings. The seed is random unless given, and never saved."""
+    """A generator of synthetic rows.
+
+    model: its name: auto, autoregressive, trees, wgan-gp, wgan-cp, wgan-qt, gan or vae.
+    seed: of the fit. It is random unless given, and never saved.
+    settings: those of this model, such as `min_households`, `bins` or `epochs`.
+        `Synthesizer(model).settings` shows them all, with their defaults.
+    """
 
     def __init__(self, model: str = DEFAULT, *, seed: int | None = None, **settings: Any) -> None:
         self.name = model
         self.settings = generator_class(model).Settings.parse(settings)
         self.seed = _checked_seed(seed)
         self._model: Model | None = None
-        self._sample: Sample | None = None
+        self.latest = SampleSummary()  # of the latest sample, which no later one depends on
 
     def __repr__(self) -> str:
         fitted = f"fitted to {self._model.rows:,} rows" if self._model else "not fitted"
@@ -72,16 +76,12 @@ class Synthesizer:
     @property
     def notes(self) -> list[str]:
         """What protecting respondents changed in the fit, and in the latest sample."""
-        return self.model.notes() + self.sample_notes
-
-    @property
-    def sample_notes(self) -> list[str]:
-        return self._sample.notes if self._sample else []
+        return self.model.notes() + self.latest.notes
 
     @property
     def misses(self) -> pd.DataFrame | None:
         """The known totals that the latest sample did not meet; None if it had none to meet."""
-        return self._sample.misses if self._sample else None
+        return self.latest.misses
 
     def fit(
         self,
@@ -90,71 +90,40 @@ class Synthesizer:
         *,
         start: "Synthesizer | None" = None,
         state: State | None = None,
-        team: ProcessGroup | None = None,
+        group: ProcessGroup | None = None,
     ) -> Self:
-        """`start` is an earlier wave's model, whose parameters are taken over where that helps.
+        """Learn the survey's population and logic.
 
-        `state` resumes from a checkpoint; `team` makes this one of several workers.
+        callback: is called after each epoch.
+        start: an earlier wave's model, whose parameters are taken over where that helps.
+        state: a checkpoint to resume from.
+        group: makes this process one of several data-parallel workers.
         """
         if not isinstance(survey, Survey):
             raise InputError("fit takes a Survey: raysynth.Survey(frame, weight=...)")
         self.settings.check(survey)
         pick_device(self.settings.device)
         kind, rng = generator_class(self.name), np.random.default_rng([self.seed, 0])
-        table, logic, _ = learned = learn(survey, self.settings, kind.sequential, rng)
-        generator = kind(self.settings, table.encoders)
-        trainer = generator.trainer(table, logic, team or ProcessGroup(), rng)
+        data = preprocess(survey, self.settings, kind.sequential, rng)
+        generator = kind(self.settings, data.table.graph.encoders)
+        trainer = generator.trainer(data.table, data.constraints, group or ProcessGroup(), rng)
         if start is not None and start.name == self.name:
-            trainer.warm_start(start.model.logic.encoders, start.model.arrays)
+            trainer.warm_start(start.model.graph.encoders, start.model.arrays)
 
         def model() -> Model:
             arrays = trainer.arrays()
-            tilts = find_tilts(generator, arrays, table, logic)
-            return Model.of(self.name, self.settings, survey, learned, arrays, tilts)
+            tilting = fit_tilting(generator, arrays, data.table, data.constraints)
+            return Model.of(self.name, self.settings, survey, data, arrays, tilting)
 
         def report(epoch: Epoch) -> None:
             if callback is not None:
                 callback(Progress(epoch, lambda: Synthesizer.of(model())))
 
         train(trainer, self.seed, report, state)
-        self._model, self._sample = model(), None
+        self._model, self.latest = model(), SampleSummary()
         return self
 
     def sample(
-        self, rows: int | None = None, seed: int | None = None, **options: Any
-    ) -> pd.DataFrame:
-        """Synthetic rows whose weights sum to the population; by default as many as were fitted.
-
-        Rows that equal a unique row of `exclude` are redrawn, down to the rate at which
-        `holdout` does in a narrow table. `given` fixes the columns that it has, row by row; in
-        those named in `fill`, a blank is a gap to draw. `oversample` keeps the sample's design.
-        `totals` are counts to meet, and `zones` says in which region each of their zones lies.
-        """
-        parts = self.parts(rows, seed, **options, most_cells=CELLS_IN_MEMORY)
-        return pd.concat(parts, ignore_index=True)
-
-    def write(
-        self,
-        path: str | PathLike[str],
-        rows: int | None = None,
-        seed: int | None = None,
-        *,
-        households: str | PathLike[str] | None = None,
-        overwrite: bool = False,
-        **options: Any,
-    ) -> list[Path]:
-        """`sample` to a file, part by part, and return the files written.
-
-        `households` names a second file for the household columns.
-        """
-        files = Files.of(
-            self.model, Path(path).expanduser(), households, options.get("totals") is not None
-        )
-        files.check(overwrite, [options.get(name) for name in INPUTS])
-        parts = self.parts(rows, seed, **options, check_rows=files.check_rows)
-        return files.write(parts, lambda: self.misses, overwrite)
-
-    def parts(
         self,
         rows: int | None = None,
         seed: int | None = None,
@@ -168,35 +137,59 @@ class Synthesizer:
         totals: Table | None = None,
         zones: Table | None = None,
         spread: Spread = over_threads,
-        most_cells: int = MAX_CELLS,
-        check_rows: Callable[[int], None] | None = None,
-    ) -> Iterator[pd.DataFrame]:
-        """`sample`, as tables of whole households that are drawn as they are asked for."""
-        chosen = {"rows": rows, "oversample": oversample or None, "totals": totals, "given": given}
-        for name in ("totals", "given"):
-            others = [key for key, value in chosen.items() if value is not None and key != name]
-            others += ["exclude"] * (name == "given" and exclude is not None)
-            if chosen[name] is not None and others:
-                raise InputError(f"with {name}, which sets the rows, drop {' and '.join(others)}")
-        if fill and given is None:
-            raise InputError("fill names columns of the given answers, and none were given")
-        if zones is not None and totals is None:
-            raise InputError("zones belong to totals, and none were given")
-        copies = None
-        if exclude is not None:
-            if not isinstance(exclude, Survey):
-                if self.model.schema.has_household_file and household_file is None:
-                    raise InputError("the rows to exclude need their --household-file")
-                schema = listed_schema(self.model)
-                exclude = Survey(exclude, schema=schema, household_file=household_file)
-            unseen = None if holdout is None else exclude.read_like(holdout)
-            copies = Copies(exclude, unseen, self.model.variables)
-        sample = self._sample = Sample(
-            self.model, _checked_seed(seed), copies, spread, most_cells, check_rows
+    ) -> pd.DataFrame:
+        """Synthetic rows whose weights sum to the population. A table is a path or a DataFrame.
+
+        rows: by default, as many as were fitted.
+        seed: random unless given.
+        exclude: real rows. A row that equals a unique one of them is drawn again.
+        household_file: the second file of `exclude`, if the survey came in two.
+        holdout: other real rows. In a narrow table, copies are held to their rate of matches.
+        given: fixes the columns that it has, row by row.
+        fill: columns of `given` in which a blank is a gap to draw.
+        oversample: keep the sample's design, with unequal weights.
+        totals: counts to meet with a whole population.
+        zones: says in which region each zone of the totals lies.
+        spread: a `map` that draws the blocks of a large sample in parallel.
+        """
+        inputs = exclude, household_file, holdout, given, fill, oversample, totals, zones
+        sample = Sample(
+            self.model, SampleRequest(rows, _checked_seed(seed), *inputs), spread, CELLS_IN_MEMORY
         )
-        if given is not None:
-            return sample.around(given, [fill] if isinstance(fill, str) else fill)
-        return sample.of_size(rows, oversample) if totals is None else sample.meeting(totals, zones)
+        self.latest = sample.summary
+        return pd.concat(iter(sample), ignore_index=True)
+
+    def write(
+        self,
+        path: str | PathLike[str],
+        rows: int | None = None,
+        seed: int | None = None,
+        *,
+        households: str | PathLike[str] | None = None,
+        overwrite: bool = False,
+        exclude: Survey | Table | None = None,
+        household_file: Table | None = None,
+        holdout: Survey | Table | None = None,
+        given: Table | None = None,
+        fill: Sequence[str] = (),
+        oversample: bool = False,
+        totals: Table | None = None,
+        zones: Table | None = None,
+        spread: Spread = over_threads,
+    ) -> list[Path]:
+        """`sample` to a file, part by part, and return the files written.
+
+        path: its ending chooses the format.
+        households: a second file, for the household columns.
+        overwrite: replace files that exist.
+        """
+        inputs = exclude, household_file, holdout, given, fill, oversample, totals, zones
+        files = OutputFiles.of(self.model, Path(path).expanduser(), households, totals is not None)
+        files.check(overwrite, inputs)
+        request = SampleRequest(rows, _checked_seed(seed), *inputs)
+        sample = Sample(self.model, request, spread, check_rows=files.check_rows)
+        self.latest = sample.summary
+        return files.write(iter(sample), lambda: sample.summary.misses, overwrite)
 
     def split(self, synthetic: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A sample as a table of households and one of persons, linked by the household key."""
@@ -204,15 +197,16 @@ class Synthesizer:
 
     def rules(self, firm_only: bool = True) -> list[str]:
         """The learned rules, for review. Those that are not firm give way when they conflict."""
-        return list_rules(self.model.logic, firm_only)
+        return self.model.constraints.describe(firm_only)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write the model to a folder, which is as confidential as the survey."""
         write_model(self.model, Path(path).expanduser(), overwrite)
 
 
 def load(path: str | PathLike[str], device: Device = "auto") -> Synthesizer:
     """Open a saved model, on whatever device it was trained."""
-    return Synthesizer.of(read_model(Path(path).expanduser(), device))
+    return Synthesizer.of(read_model(Path(path).expanduser(), device, try_out))
 
 
 def _checked_seed(seed: int | None) -> int:

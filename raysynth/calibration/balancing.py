@@ -1,7 +1,7 @@
-"""Which households, of those on offer, meet a zone's totals.
+"""Balancing to known totals: which households, of those on offer, meet a zone's totals.
 
 Households that add the same to every total are of one *kind*. Each gets a chance that is logistic
-in what it adds, which is the least informative way to meet the totals. Kinds are drawn by these
+in what it adds, which meets the totals with the greatest entropy. Kinds are drawn by these
 chances, and then swapped one by one for as long as that brings the totals nearer.
 """
 
@@ -57,7 +57,7 @@ class Balance:
 
     @property
     def strained(self) -> bool:
-        """Whether it falls short for want of households, and not by a contradiction alone."""
+        """Whether totals are missed because too few suitable households are on offer."""
         chances = self.chances(self.kinds)
         certain = self.stock @ chances**2 > CERTAIN * (self.stock @ chances)
         return self.gap > 0.5 and bool(
@@ -69,7 +69,7 @@ class Balance:
         expected = self.stock * self.chances(self.kinds)
         drawn = np.diff(np.floor(np.cumsum(expected) + rng.random()), prepend=0).astype(int)
         counts = self._swapped(np.minimum(drawn, self.stock), self.targets, expected, rng)
-        # A large miss of a lesser total must not cost a greater one, so the lesser gives way.
+        # Less important totals then keep what they reached, so that the others can be met.
         for rank in np.unique(self.importance)[:-1]:
             targets = np.where(self.importance > rank, self.targets, counts @ self.kinds)
             counts = self._swapped(counts, targets, expected, rng)
@@ -92,8 +92,8 @@ class Balance:
         counts, stock, effort = np.append(counts, 0), np.append(self.stock, 0), 0
         while effort < len(SEARCHES) and np.abs(gaps / scale).max() > 0.5:
             leaving, coming = (
-                np.append(_some(odds, most, rng), len(self.stock))
-                for odds, most in zip(
+                np.append(_some(weights, most, rng), len(self.stock))
+                for weights, most in zip(
                     (counts[:-1], (expected + 1e-9) * (counts < stock)[:-1]),
                     SEARCHES[effort],
                     strict=True,
@@ -112,12 +112,12 @@ class Balance:
         return counts[:-1]
 
 
-def _some(odds: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Distinct places, drawn by their odds."""
-    places = np.flatnonzero(odds)
+def _some(weights: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Distinct places, drawn by their weights."""
+    places = np.flatnonzero(weights)
     if len(places) <= most:
         return places
-    return places[np.argpartition(rng.exponential(size=len(places)) / odds[places], most)[:most]]
+    return places[np.argpartition(rng.exponential(size=len(places)) / weights[places], most)[:most]]
 
 
 def _solve(

@@ -68,7 +68,7 @@ def run(arguments: Namespace) -> int:
 
             options["spread"] = spread
         paths = model.write(arguments.out, arguments.rows, arguments.seed, **options)
-    for note in model.sample_notes:
+    for note in model.latest.notes:
         say(note)
     print(*paths, sep="\n")
     return 0

@@ -1,1 +1,8 @@
-"""The questionnaire's logic: learned from the data, or written in the schema."""
+"""The questionnaire's logic: constraints that bind every generator while it draws."""
+
+# A line here (module.Class) adds a constraint to fit, sample, rules and the stored model.
+CONSTRAINTS = [
+    "formulas.FormulaConstraint",
+    "structural_zeros.StructuralZeros",
+    "written.WrittenRules",
+]

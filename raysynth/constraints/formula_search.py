@@ -1,18 +1,112 @@
-"""Formulas that give one column of a sample exactly. A sample is variables by rows.
+"""The search for formulas that give a column exactly: sums with whole coefficients, and rates.
 
-Its last variable is the constant 1, and no two of its rows are of one household.
+It works on a *sample*: an array of variables by rows, whose last variable is the constant 1. No
+two of its rows are of one household, so a count of rows is a count of households.
 """
+
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
-from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
+from raysynth.encoding.graph import CONSTANT, Formula, Formulas, terms_of
+from raysynth.encoding.rounding import count_decimals
 
-MIN_MATCHES = 20
+SEARCHED_ROWS = 5_000
+IDENTITY_SHARE = 0.8  # of the rows follow an identity; its terms may come later in the file
+MIN_SHARE = 0.03  # of the rows follow any other formula
+MIN_MATCHES = 20  # rows, beyond chance
 MAX_SUMS = 3
 MAX_TERMS = 64
 MAX_RATES = 16
 REGRESSED_ROWS = 300
 RATE_WIDTH = 0.006  # ratios this close, relatively, may be one rate
+
+
+def solved(equations: Iterable[Formula], names: Sequence[str]) -> Formulas:
+    """Each equation, whose terms add up to 0, solved for the last of `names` that it can be."""
+    found: Formulas = {}
+    for equation in equations:
+        terms = terms_of(equation)
+        for result in reversed(names) if len(terms) > 1 and terms <= {*names} else ():
+            if result in terms and _independent(found, [*terms - {result}], result).all():
+                formula = {k: -c / equation[result] for k, c in equation.items() if k != result}
+                found.setdefault(result, []).append(formula)
+                break
+    return found
+
+
+def find_formulas(
+    numbers: Mapping[str, np.ndarray],
+    known: Formulas,
+    households: np.ndarray,
+    levels: Mapping[str, int],
+    policy: Policy,
+    rng: np.random.Generator,
+) -> Formulas:
+    """Those that are `known`, and those that the numbers show. No term is of a later level."""
+    found = dict(known)
+    if len(numbers) < 2:
+        return found
+    names = [*numbers, CONSTANT]
+    values = np.nan_to_num(np.array([*numbers.values(), np.ones(len(households))]))
+    steps = np.array([step_of(column) for column in values])
+    # An identity can be solved for any of its columns. The one that is least often 0, and largest,
+    # makes the best result. Formulas that hold only in part come second, in the file's order.
+    fullest = np.lexsort(
+        [-np.log1p(np.abs(values)).mean(axis=1), -np.count_nonzero(values, axis=1)]
+    )
+    for indices, share in ((fullest, IDENTITY_SHARE), (range(len(names)), MIN_SHARE)):
+        for index in indices:
+            if names[index] not in (CONSTANT, *found):
+                sample = values[:, _telling_rows(values[index], households, rng)]
+                usable = _independent(found, names, names[index])
+                usable &= [levels.get(name, 0) <= levels.get(names[index], 0) for name in names]
+                for row in _search(sample, index, steps[index], usable, share, policy):
+                    formula = {names[term]: float(row[term]) for term in np.flatnonzero(row)}
+                    found.setdefault(names[index], []).append(formula)
+    return found
+
+
+def _telling_rows(
+    result: np.ndarray, households: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows with a result other than 0, one a household: its members often repeat one amount."""
+    rows = rng.permutation(np.flatnonzero(result))[: 4 * SEARCHED_ROWS]
+    return rows[np.sort(np.unique(households[rows], return_index=True)[1])][:SEARCHED_ROWS]
+
+
+def step_of(values: np.ndarray) -> float:
+    distinct, rows = np.unique(values, return_counts=True)
+    return 10.0 ** -count_decimals(
+        distinct, rows, Policy(max(MIN_HOUSEHOLDS, 1 + len(values) // 100))
+    )
+
+
+def _independent(found: Formulas, names: list[str], result: str) -> np.ndarray:
+    """Which variables can be terms of this result without making a circle."""
+    graph = {name: terms_of(*some) for name, some in found.items()}
+
+    def allowed(term: str) -> bool:
+        try:
+            TopologicalSorter({**graph, result: {term}}).prepare()
+        except CycleError:
+            return False
+        return True
+
+    return np.array([name != result and (name not in graph or allowed(name)) for name in names])
+
+
+def _search(
+    sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
+) -> list[np.ndarray]:
+    earlier = usable & (np.arange(len(sample)) < result)
+    # Only an identity is worth drawing its terms out of the file's order.
+    sums = _find_sums(
+        sample, result, step, usable if share >= IDENTITY_SHARE else earlier, share, policy
+    )
+    return sums or _find_rates(sample, result, step, earlier, share, policy)
 
 
 def matches(
@@ -23,7 +117,7 @@ def matches(
     return np.abs(computed - actual) <= slack
 
 
-def find_sums(
+def _find_sums(
     sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
 ) -> list[np.ndarray]:
     """Whole coefficients, each set explaining this share of the rows, the best first."""
@@ -51,7 +145,7 @@ def find_sums(
     return found
 
 
-def find_rates(
+def _find_rates(
     sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
 ) -> list[np.ndarray]:
     """Multiples of one column that together explain this share: amounts per head, tariffs."""

@@ -3,54 +3,70 @@
 Cells are judged in regions, so that "no job under 15" also covers a rare job at a rare age. A
 region that the disclosure policy calls rare counts as empty, so no one household lifts a rule.
 
-The sampler avoids every structural zero while it can. A *firm* one is never crossed: it has several
-times the evidence, and is no mere limit on how large an amount gets.
+The sampler avoids every structural zero while it can. A *hard* one ("firm" in the manual) is never
+crossed: it has several times the evidence, and is no mere limit on how large an amount gets.
 """
-
-from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.special import gammainccinv
 
-from raysynth.disclosure.policy import Policy, count_households
+from raysynth.constraints.base import Arrays, Constraint, RuleSearch
+from raysynth.constraints.conditions import Condition
+from raysynth.constraints.mask import Mask, pack, unpack
+from raysynth.disclosure.policy import count_households
 from raysynth.encoding.encoder import Encoder
-from raysynth.encoding.table import Table, offsets
+from raysynth.encoding.graph import Node, Role
 
-WORD = 32
-FIRM = 4  # times the evidence
+HARD = 4  # times the evidence; a hard zero can cost whole draws, so it needs more
 MARGIN = 1  # bins
 
 
-def pack(flags: np.ndarray) -> np.ndarray:
-    """The last axis as bits of 32-bit words."""
-    padded = np.pad(flags, [(0, 0)] * (flags.ndim - 1) + [(0, -flags.shape[-1] % WORD)])
-    return np.packbits(np.ascontiguousarray(padded), axis=-1, bitorder="little").view("<u4")
+class StructuralZeros(Constraint):
+    stored = ("exclusions", "firm")  # for each state, the packed states that it closes
+
+    @staticmethod
+    def learn(search: RuleSearch) -> Arrays:
+        zeros, hard = _find_zeros(search)
+        return {"exclusions": pack(zeros), "firm": pack(hard)}
+
+    def restrict(self, mask: Mask, node: Node, states: np.ndarray, first: int, hard: bool) -> None:
+        mask.close(self._closed(node, hard), states, first)
+
+    def describe(self, hard_only: bool) -> list[str]:
+        lines, shown = [], [node for node in self.graph if node.role == Role.ANSWER]
+        for place, cause in enumerate(shown):
+            closed = unpack(self._closed(cause, hard_only), self.graph.starts[-1])
+            for effect in shown[place + 1 :]:
+                block = closed[:, effect.span]
+                alike: dict[bytes, list[int]] = {}
+                for state in np.flatnonzero(block.any(axis=1)).tolist():
+                    alike.setdefault(block[state].tobytes(), []).append(state)
+                for states in alike.values():
+                    negated = block[states[0]].mean() < 0.5  # whichever list is shorter
+                    named = np.flatnonzero(block[states[0]] == negated)
+                    demand = Condition.of_states(effect.encoder, named)
+                    condition = Condition.of_states(cause.encoder, np.array(states))
+                    lines.append(f"if {condition} then {f'not ({demand})' if negated else demand}")
+        return lines
+
+    def _closed(self, node: Node, hard: bool) -> np.ndarray:
+        return self.arrays["firm" if hard else "exclusions"][node.span]
 
 
-def unpack(words: np.ndarray, size: int) -> np.ndarray:
-    octets = np.ascontiguousarray(words).view(np.uint8)
-    return np.unpackbits(octets, axis=-1, count=size, bitorder="little").view(bool)
-
-
-def find_exclusions(
-    table: Table, evidence: float, exempt: np.ndarray, banded: list[tuple[int, int]], policy: Policy
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each state, the states that it bars and those that it bars firmly, both packed.
-
-    `exempt` variables bar nothing. In each `banded` pair, the second is a band of the first.
-    """
+def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
+    """Flags of all structural zeros and of the hard ones, states by states."""
     # Imported here, as drawing rows does without numba.
     from numba.typed import List
 
-    from raysynth.constraints.empty_regions import Margin, grade_regions
+    from raysynth.constraints.empty_regions import Axis, grade_regions
 
-    starts = offsets(table.encoders)
-    owner = np.repeat(np.arange(len(table.encoders)), np.diff(starts))
-    spans = [slice(*ends) for ends in pairwise(starts)]
+    table, exempt, bands, evidence, policy = search
+    graph, starts = table.graph, table.graph.starts
+    owner = np.repeat(np.arange(len(table.states)), np.diff(starts))
     rows = np.argsort(table.households, kind="stable")
-    households, margins = table.households[rows].astype(np.int32), []
-    for variable in np.flatnonzero(~exempt):
-        encoder, states = table.encoders[variable], table.states[variable, rows]
+    households, axes = table.households[rows].astype(np.int32), List()
+    for node in (node for node in graph if node.name not in exempt):
+        encoder, states = node.encoder, table.states[node.place, rows]
         counts, labels = np.bincount(states, minlength=encoder.size), len(encoder.labels)
         # Neighbours in this order are alike: labels by how common they are, and numbers by size.
         order = np.append(
@@ -58,31 +74,29 @@ def find_exclusions(
         )
         holders = count_households(states, households, encoder.size)[order]
         ordered, shares = np.argsort(order).astype(np.int32)[states], counts[order] / len(rows)
-        margins.append(Axis(ordered, shares, holders, *_blocks(encoder), starts[variable] + order))
+        axes.append(Axis(ordered, shares, holders, *_blocks(encoder), node.span.start + order))
     # A cell that should hold E households is empty with the Poisson probability exp(-E). These
     # are the expected counts at which it is rare with the same probability: 16 for E = 8.
     needed = gammainccinv(
-        policy.min_households, np.exp(-np.minimum([evidence, FIRM * evidence], 700))
+        policy.min_households, np.exp(-np.minimum([evidence, HARD * evidence], 700))
     )
-    needed = np.maximum(needed, [evidence, FIRM * evidence])
+    needed = np.maximum(needed, [evidence, HARD * evidence])
     grades = np.zeros((starts[-1], starts[-1]), dtype=np.uint8)
-    no_cells, largest = np.empty((0, 0), np.int32), int(np.bincount(households).max())
-    blank = TwoWayTable(
-        no_cells, no_cells, households.copy(), households, policy.min_households, largest
-    )
-    for earlier, later in combinations(margins, 2):
-        grade_regions(later, earlier, blank, needed, grades)
-    barred, firm = grades > 0, grades > 1
+    if len(axes):
+        grade_regions(axes, households, policy.min_households, needed, grades)
+    zeros, hard = grades > 0, grades > 1
 
-    amounts = np.concatenate([_amounts(encoder) for encoder in table.encoders])
-    for flags in (firm, firm.T):
+    amounts = np.concatenate([_amounts(encoder) for encoder in graph.encoders])
+    # A limit on how large an amount gets is never hard, unless a band of the amount sets it.
+    for flags in (hard, hard.T):
         for variable in np.unique(owner[amounts]):
             own = amounts & (owner == variable)
             flags[own] = flags[own].all(axis=0)
-    for first, second in (*banded, *(pair[::-1] for pair in banded)):
-        firm[spans[first], spans[second]] = barred[spans[first], spans[second]]
-    _loosen(barred, amounts, owner)
-    return pack(barred | firm), pack(firm)
+    for pair in bands:
+        first, second = (graph[name].span for name in pair)
+        hard[first, second], hard[second, first] = zeros[first, second], zeros[second, first]
+    _loosen(zeros, amounts, owner)
+    return zeros | hard, hard
 
 
 def _amounts(encoder: Encoder) -> np.ndarray:
@@ -93,20 +107,20 @@ def _amounts(encoder: Encoder) -> np.ndarray:
     return np.append(np.zeros(len(encoder.labels), dtype=bool), amounts)
 
 
-def _loosen(barred: np.ndarray, amounts: np.ndarray, owner: np.ndarray) -> None:
+def _loosen(zeros: np.ndarray, amounts: np.ndarray, owner: np.ndarray) -> None:
     """Two correlated amounts thin out rather than stop, so leave a margin around what was seen."""
     states = np.flatnonzero(amounts)
-    block, joined = barred[np.ix_(states, states)], np.diff(owner[states])[:, None] == 0
+    block, joined = zeros[np.ix_(states, states)], np.diff(owner[states])[:, None] == 0
     for _ in range(2 * MARGIN):
         above, below = block[1:] | ~joined, block[:-1] | ~joined
         block[:-1] &= above
         block[1:] &= below
         block = block.T
-    barred[np.ix_(states, states)] = block
+    zeros[np.ix_(states, states)] = block
 
 
 def _blocks(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
-    """A margin's `on_grid`, and the runs of its states that are judged together."""
+    """An axis's `on_grid`, and the runs of its states that are judged together."""
     from raysynth.constraints.empty_regions import GRID, NONE
 
     size, first = encoder.size, len(encoder.labels)

@@ -7,21 +7,23 @@ if status in ("unemployed", "inactive") then earnings = 0
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from raysynth.constraints.formulas import CONSTANT, Formula
+from raysynth.constraints.base import Arrays, Constraint
+from raysynth.constraints.conditions import Condition
+from raysynth.encoding.graph import CONSTANT, Formula, VariableGraph
 from raysynth.errors import InputError
 from raysynth.io.dates import iso_days
 from raysynth.survey.variable import MISSING, Variable
 
 Variables = Mapping[str, Variable]
 # Per row 1 (true), 0 (false) or UNDECIDED, when an order is asked of something that is no number.
-Condition = Callable[[Variables], np.ndarray]
+Test = Callable[[Variables], np.ndarray]
 UNDECIDED = 0.5
 
 MAX_LENGTH = 20_000
@@ -39,8 +41,8 @@ class WrittenRule:
     codes: frozenset[tuple[str, str]]  # each column with a literal that it is tested to equal
     measured: frozenset[str]  # the columns that it orders or adds
     equations: tuple[Formula, ...]  # that it demands; the terms of each add up to 0
-    condition: Condition | None
-    demand: Condition
+    condition: Test | None
+    demand: Test
 
     def broken(self, variables: Variables) -> np.ndarray:
         broken = self.demand(variables) == 0
@@ -59,7 +61,13 @@ class WrittenRule:
             raise InputError(f"rule {self.text!r} is broken by {broken.sum()} of the real rows")
 
 
-def parse_rule(text: str, names: Mapping[str, object]) -> WrittenRule:
+class WrittenRules(Constraint):
+    def __init__(self, graph: VariableGraph, arrays: Arrays, written: Sequence[str]) -> None:
+        super().__init__(graph, arrays, written)
+        self.rules = [parse_rule(text, graph) for text in written]
+
+
+def parse_rule(text: str, names: Container[str]) -> WrittenRule:
     parser = _Parser(text, names)
     condition = None
     if parser.take("if"):
@@ -75,7 +83,7 @@ def parse_rule(text: str, names: Mapping[str, object]) -> WrittenRule:
 
 
 class _Parser:
-    def __init__(self, text: str, names: Mapping[str, object]) -> None:
+    def __init__(self, text: str, names: Container[str]) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"a rule may have {MAX_LENGTH} characters; split {text[:40]!r}...")
         self.text, self.names = text, names
@@ -100,16 +108,16 @@ class _Parser:
             raise self.error(" or ".join(map(repr, words)))
         return word
 
-    def either(self) -> Condition:
+    def either(self) -> Test:
         return self.joined("or", np.maximum, lambda: self.joined("and", np.minimum, self.single))
 
-    def joined(self, word: str, join: np.ufunc, part: Callable[[], Condition]) -> Condition:
+    def joined(self, word: str, join: np.ufunc, part: Callable[[], Test]) -> Test:
         parts = [part()]
         while self.take(word):
             parts.append(part())
         return lambda variables: reduce(join, (one(variables) for one in parts))
 
-    def single(self) -> Condition:
+    def single(self) -> Test:
         if not (opening := self.take("not", "(")):
             return self.comparison()
         self.depth += 1
@@ -121,7 +129,7 @@ class _Parser:
         self.depth -= 1
         return inner
 
-    def comparison(self) -> Condition:
+    def comparison(self) -> Test:
         left = self.sum()
         if not any(isinstance(term, _Name) for _, term in left):
             raise InputError(f"rule {self.text!r}: a comparison starts with a column")
@@ -140,7 +148,7 @@ class _Parser:
             test = self.equality(left, self.sum())
         return _negated(test) if negated else test
 
-    def equality(self, left: "_Sum", right: "_Sum") -> Condition:
+    def equality(self, left: "_Sum", right: "_Sum") -> Test:
         (_, first), (_, second) = left[0], right[0]
         if len(left) == len(right) == 1 and not isinstance(second, _Name):
             return self.among(left, [second])
@@ -153,7 +161,7 @@ class _Parser:
             return lambda variables: _same(variables[first], variables[second])
         return self.ordered(left, right, _close)
 
-    def ordered(self, left: "_Sum", right: "_Sum", compare: Callable[..., np.ndarray]) -> Condition:
+    def ordered(self, left: "_Sum", right: "_Sum", compare: Callable[..., np.ndarray]) -> Test:
         for _, term in (*left, *right):
             if isinstance(term, _Name):
                 self.measured.add(str(term))
@@ -163,12 +171,14 @@ class _Parser:
                 )
         return _ordered(left, right, compare)
 
-    def among(self, left: "_Sum", codes: list[str]) -> Condition:
+    def among(self, left: "_Sum", codes: list[str]) -> Test:
         if len(left) > 1:
             raise InputError(f"rule {self.text!r}: 'in' and 'is' follow one column, not a sum")
         name = left[0][1]
         self.codes |= {(str(name), code) for code in codes if code != MISSING}
-        return lambda variables: _among(variables[name], codes)
+        numbers = [number for number in map(_float, codes) if not np.isnan(number)]
+        condition = Condition(name, tuple(codes), tuple((one, one) for one in numbers))
+        return lambda variables: condition.met(variables[name]).astype(float)
 
     def literals(self) -> list[str]:
         self.expect("(")
@@ -224,15 +234,8 @@ def _numbers(variable: Variable) -> np.ndarray:
     return np.array([_float(label) for label in variable.labels])[variable.codes]
 
 
-def _negated(condition: Condition) -> Condition:
+def _negated(condition: Test) -> Test:
     return lambda variables: 1 - condition(variables)
-
-
-def _among(variable: Variable, codes: list[str]) -> np.ndarray:
-    found = np.array([*(label in codes for label in variable.labels), False])[variable.codes]
-    if variable.numbers is not None:
-        found |= np.isin(variable.numbers, [_float(code) for code in codes])
-    return found.astype(float)
 
 
 def _same(first: Variable, second: Variable) -> np.ndarray:
@@ -246,7 +249,7 @@ def _close(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.isclose(left, right, rtol=1e-9, atol=1e-9)
 
 
-def _ordered(left: _Sum, right: _Sum, compare: Callable[..., np.ndarray]) -> Condition:
+def _ordered(left: _Sum, right: _Sum, compare: Callable[..., np.ndarray]) -> Test:
     def total(terms: _Sum, variables: Variables) -> np.ndarray:
         parts = (
             sign * (_numbers(variables[term]) if isinstance(term, _Name) else _float(term))

@@ -18,7 +18,7 @@ OUTSIDE = 1_000  # days, the penalty on a date outside its bin
 
 @dataclass
 class Encoder:
-    """Holds nothing that fewer households than the rarity threshold share."""
+    """It holds no value that the disclosure policy calls rare."""
 
     name: str
     labels: tuple[str, ...]
@@ -53,7 +53,7 @@ class Encoder:
         return len(self.labels) + np.searchsorted(cuts, numbers)
 
     def nearest_allowed(self, numbers: np.ndarray) -> np.ndarray:
-        """The numbers, rounded and moved inside the range that their sign has; NaN without one."""
+        """The numbers, rounded and clipped to the bins of their sign; NaN if it has none."""
         allowed = np.full(len(numbers), np.nan)
         scale = 10.0**self.decimals
         for sign in (-1, 0, 1):

@@ -1,4 +1,4 @@
-"""A whole survey as states, with every rare value replaced."""
+"""A whole survey as states, with every rare value replaced: what a generator is fitted to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from raysynth.disclosure.hot_deck import hot_deck
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.encoder import UNKNOWN, Encoder, fit_encoder
+from raysynth.encoding.graph import VariableGraph
 from raysynth.survey.variable import MISSING, Variable
 
 
@@ -15,28 +16,22 @@ from raysynth.survey.variable import MISSING, Variable
 class Protection:
     """What hiding one variable's rare values changed."""
 
-    # The share of the weight whose answer was replaced, as the disclosure policy shows it.
-    moved: float
-    capped: bool
-    mean_kept: bool
+    moved: float  # the share of the weight whose answer was replaced, as the policy shows it
+    capped: bool  # whether it was top-coded or bottom-coded
+    mean_kept: bool  # to within 1%
 
 
 @dataclass(frozen=True)
-class Table:
-    encoders: list[Encoder]  # in drawing order
+class TrainingTable:
+    graph: VariableGraph
     states: np.ndarray  # variables by rows
     weights: np.ndarray
     households: np.ndarray
-    protections: dict[str, Protection]
-    lots: np.ndarray | None = None  # as in the survey's design
+    heads: np.ndarray  # flags the one row of each household that speaks for it
+    random_numbers: np.ndarray | None = None  # permanent ones, as in the survey's design
 
 
-def offsets(encoders: list[Encoder]) -> np.ndarray:
-    """Where each variable's states begin in the list of all states, and where that ends."""
-    return np.cumsum([0, *(encoder.size for encoder in encoders)])
-
-
-def encode_table(
+def encode_variables(
     variables: Mapping[str, Variable],
     weights: np.ndarray,
     households: np.ndarray,
@@ -44,46 +39,46 @@ def encode_table(
     bins: int,
     policy: Policy,
     rng: np.random.Generator,
-) -> Table:
+) -> tuple[list[Encoder], np.ndarray, dict[str, Protection]]:
+    """The encoders, the states as variables by rows, and what was changed to hide rare values."""
     fitted = [
         fit_encoder(name, one, weights, households, breaks.get(name, np.empty(0)), bins, policy)
         for name, one in variables.items()
     ]
     states = np.array([column for _, column, _ in fitted], dtype=np.int32)
-    shares = weights / weights.sum()
     protections = {}
-    for index, (encoder, _, capped) in enumerate(fitted):
-        rare = states[index] == UNKNOWN
+    for place, (encoder, _, capped) in enumerate(fitted):
+        rare = states[place] == UNKNOWN
         if rare.any():
-            states[index, rare] = _replacements(encoder, states, index, weights, rng)
-        encoder.shares = policy.cell_shares(
-            states[index], households, weights, encoder.size
-        ).tolist()
+            states[place, rare] = _replacements(encoder, states, place, weights, rng)
+        shares = policy.cell_shares(states[place], households, weights, encoder.size)
+        encoder.shares = shares.tolist()
         moved = policy.shown_share(rare, households, weights)
-        protection = _protection(variables[encoder.name].numbers, capped, moved, shares)
+        protection = _protection(variables[encoder.name].numbers, capped, moved, weights)
         if protection.moved or protection.capped:
             protections[encoder.name] = protection
-    return Table([encoder for encoder, _, _ in fitted], states, weights, households, protections)
+    return [encoder for encoder, _, _ in fitted], states, protections
 
 
 def _replacements(
-    encoder: Encoder, states: np.ndarray, index: int, weights: np.ndarray, rng: np.random.Generator
+    encoder: Encoder, states: np.ndarray, place: int, weights: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | int:
-    """A blank serves only where the variable has no common answer at all."""
-    eligible = states[index] != UNKNOWN
+    """Rare answers get a donor's. They become blank only if the variable has no frequent answer."""
+    rare = states[place] == UNKNOWN
+    eligible = ~rare
     if MISSING in encoder.labels:
-        eligible &= states[index] != encoder.labels.index(MISSING)
+        eligible &= states[place] != encoder.labels.index(MISSING)
     if not eligible.any():
         encoder.labels = (MISSING,)
         return 0
-    return hot_deck(states, index, states[index] == UNKNOWN, eligible, weights, rng)
+    return hot_deck(states, place, rare, eligible, weights, rng)
 
 
 def _protection(
-    numbers: np.ndarray | None, capped: np.ndarray | None, moved: float, shares: np.ndarray
+    numbers: np.ndarray | None, capped: np.ndarray | None, moved: float, weights: np.ndarray
 ) -> Protection:
     if numbers is None or capped is None:
         return Protection(moved, False, True)
     change = np.nan_to_num(capped - numbers)
-    kept = abs(shares @ change) <= 0.01 * (shares @ np.abs(np.nan_to_num(numbers)))
+    kept = abs(weights @ change) <= 0.01 * (weights @ np.abs(np.nan_to_num(numbers)))
     return Protection(moved, bool(change.any()), bool(kept))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.encoding.encoder import Encoder
-from raysynth.encoding.table import Table
+from raysynth.encoding.table import TrainingTable
 from raysynth.generators.nn.hardware import Device, Precision
 from raysynth.preprocess.pipeline import EncodingSettings
 
@@ -56,7 +56,7 @@ class Trainer(ABC):
     epochs = 1
 
     def __init__(self, generator: "Generator", data: Any, group: ProcessGroup, rng: Rng) -> None:
-        """`data` is the encoded `Table`, or a sequential generator's `TrainingRows`."""
+        """`data` is the encoded `TrainingTable`, or a sequential generator's `TrainingRows`."""
         self.settings, self.data, self.group = generator.settings, data, group
 
     def epoch(self, index: int, rng: Rng) -> dict[str, float]:
@@ -120,7 +120,9 @@ class Generator:
     def __init__(self, settings: ModelSettings, encoders: list[Encoder]) -> None:
         self.settings, self.encoders = settings, encoders
 
-    def trainer(self, table: Table, logic: ConstraintSet, group: ProcessGroup, rng: Rng) -> Trainer:
+    def trainer(
+        self, table: TrainingTable, constraints: ConstraintSet, group: ProcessGroup, rng: Rng
+    ) -> Trainer:
         return self.trainer_class(self, table, group, rng)
 
     def sampler(self, arrays: Arrays, count: int, rng: Rng) -> ConditionalSampler:

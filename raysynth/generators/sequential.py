@@ -13,7 +13,8 @@ import torch
 from pydantic import Field
 
 from raysynth.constraints.constraint_set import ConstraintSet
-from raysynth.encoding.table import Table
+from raysynth.encoding.graph import WEIGHT_CLASS
+from raysynth.encoding.table import TrainingTable
 from raysynth.generators.base import Arrays, Generator, ModelSettings, ProcessGroup, Rng, Trainer
 from raysynth.generators.features import state_features
 from raysynth.survey.design import hold_out
@@ -28,17 +29,23 @@ class SequentialSettings(ModelSettings):
 class TrainingRows:
     """The table, split by household into rows to fit and held-out rows to validate on."""
 
-    def __init__(self, table: Table, logic: ConstraintSet, held_share: float, rng: Rng) -> None:
-        self.encoders, self.states, self.households = table.encoders, table.states, table.households
-        self.starts = logic.starts  # of each variable in the list of all states
-        self.features = [state_features(encoder) for encoder in table.encoders]
+    def __init__(
+        self, table: TrainingTable, constraints: ConstraintSet, held_share: float, rng: Rng
+    ) -> None:
+        self.encoders, self.states, self.households = (
+            table.graph.encoders,
+            table.states,
+            table.households,
+        )
+        self.starts = table.graph.starts  # of each variable in the list of all states
+        self.features = [state_features(encoder) for encoder in self.encoders]
         share = min(held_share, MAX_HELD_ROWS / len(table.weights))
         share = max(share, 1 / (table.households.max() + 1))  # at least one household
-        self.held = hold_out(table.households, share, rng, table.lots)
-        weight_classes = table.states[0]
+        self.held = hold_out(table.households, share, rng, table.random_numbers)
+        weight_classes = table.states[table.graph[WEIGHT_CLASS].place]
         class_means = np.bincount(weight_classes, table.weights) / np.bincount(weight_classes)
         self.weights = (table.weights / class_means[weight_classes]).astype(np.float32)
-        self._choices = logic.choices(table.states)
+        self._choices = constraints.free_choices(table.states, table.heads)
 
     def free_rows(self, variable: int, held: bool) -> np.ndarray:
         """The held-out or the other rows in which the rules do not fix this variable's state."""
@@ -79,6 +86,8 @@ class SequentialGenerator(Generator):
     settings: SequentialSettings
     sequential = True
 
-    def trainer(self, table: Table, logic: ConstraintSet, group: ProcessGroup, rng: Rng) -> Trainer:
-        data = TrainingRows(table, logic, self.settings.held_share, rng)
+    def trainer(
+        self, table: TrainingTable, constraints: ConstraintSet, group: ProcessGroup, rng: Rng
+    ) -> Trainer:
+        data = TrainingRows(table, constraints, self.settings.held_share, rng)
         return self.trainer_class(self, data, group, rng)

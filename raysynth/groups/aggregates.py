@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from raysynth.constraints.formula_search import MIN_MATCHES, matches
-from raysynth.constraints.formulas import step_of
+from raysynth.constraints.formula_search import MIN_MATCHES, matches, step_of
 from raysynth.disclosure.policy import Policy, count_households
 from raysynth.io.cells import parse_codes
 from raysynth.survey.members import member_rows, owners
@@ -16,7 +15,7 @@ from raysynth.survey.variable import MISSING, NUMBER, Variable
 SEARCHED_HOUSEHOLDS = 600
 MOST_COUNTED = 130  # distinct answers of a variable whose holders may be counted
 NEEDED = {"sum": 0.7, "mean": 0.7, "count": 0.97}  # of the households with a result other than 0
-ALWAYS = 0.998
+ALWAYS = 0.998  # of the households follow a total that every synthetic one must follow
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Aggregate:
 
 
 def as_numbers(variable: Variable) -> np.ndarray:
-    """Small counts often pass for codes."""
+    """Its numbers, also where small counts were taken for codes."""
     if variable.numbers is not None:
         return variable.numbers
     return parse_codes(variable.labels)[variable.codes]

@@ -6,8 +6,9 @@ from itertools import takewhile
 import numpy as np
 
 from raysynth.disclosure.policy import Policy
-from raysynth.encoding.table import Table
-from raysynth.groups.plan import GAP, GENERATION, RATIO, SIZE, Plan, Stage, context_within
+from raysynth.encoding.graph import Level
+from raysynth.encoding.table import TrainingTable
+from raysynth.groups.plan import GAP, GENERATION, RATIO, SIZE, HouseholdPlan, context_within
 from raysynth.groups.pointers import find_pointers, repointed
 from raysynth.groups.structure import Structure
 from raysynth.groups.ties import find_carried, follows_from
@@ -23,15 +24,16 @@ MOST_SUMMED = 3  # members' amounts that later members see for the sake of a tot
 
 
 @dataclass(frozen=True)
-class Layout:
+class HouseholdLayout:
     variables: dict[str, Variable]  # in drawing order
     weights: np.ndarray  # of each row's household
     person_weights: np.ndarray
     sizes: np.ndarray
     rows: np.ndarray  # of the survey
-    plan: Plan
+    levels: dict[str, Level]  # of the variables
+    plan: HouseholdPlan
 
-    def margins(self, table: Table, plan: Plan, policy: Policy) -> np.ndarray:
+    def margins(self, table: TrainingTable, policy: Policy) -> np.ndarray:
         """The shares of all states: among all persons, then at each position in the household.
 
         A share that is rare at its position is NaN.
@@ -40,8 +42,8 @@ class Layout:
         counted = max(1, int((np.bincount(places) >= LEAST_AT_POSITION).sum()))
         groups = [places > 0, *(places == place for place in range(1, counted + 1))]
         parts = []
-        for encoder, states in zip(table.encoders, table.states, strict=True):
-            personal = plan.stages[encoder.name] == Stage.MEMBER and encoder.name != RATIO
+        for node, states in zip(table.graph, table.states, strict=True):
+            encoder, personal = node.encoder, node.level == Level.MEMBER and node.name != RATIO
             shares = np.empty((len(groups), encoder.size))
             for place, rows in enumerate(groups):
                 weights = (self.person_weights if personal or not place else self.weights)[rows]
@@ -65,9 +67,10 @@ def usable_sizes(survey: Survey, policy: Policy) -> np.ndarray:
     )
 
 
-def lay_out(survey: Survey, policy: Policy) -> Layout:
+def lay_out(survey: Survey, policy: Policy) -> HouseholdLayout:
+    """Order each household's members, sort the variables into levels, and add hidden ones."""
     structure, pointers = Structure.of(survey, policy), find_pointers(survey, policy)
-    if pointers:  # in the survey's own order, they keep their distribution
+    if pointers:  # renumbering members would change the distribution of these columns
         order = structure.numbered_order(survey)
     else:
         order = structure.order(survey.variables, survey.households)
@@ -86,7 +89,7 @@ def lay_out(survey: Survey, policy: Policy) -> Layout:
         shared[name] = replace(shared[name], numbers=numbers)
     plain = survey.answers.keys() - survey.schema.names("date")  # a date of birth repeats the age
     answers = {name: one for name, one in members.items() if name in plain}
-    # A total's spread, and how often it is known, rest on how alike its members' parts are.
+    # Later members also see the amounts that are summed, or totals would spread too little.
     summed = dict.fromkeys(one.source for one in structure.aggregates if one.kind != "count")
     always = filter(None, (structure.role, structure.age, *list(summed)[:MOST_SUMMED]))
     carried = find_carried(
@@ -108,21 +111,21 @@ def lay_out(survey: Survey, policy: Policy) -> Layout:
         for name in structure.shared
         if name in results or any(follows_from(shared[name], total) for total in amounts)
     }
-    by_stage = {
-        Stage.HOUSEHOLD: {SIZE: Variable.of_numbers(sizes), **shared},
-        Stage.CONTEXT: context_within({name: members[name] for name in carried}, sizes),
-        Stage.MEMBER: members,
-        Stage.TOTALS: {name: Variable.of_numbers(total) for name, total in totals.items()},
-        Stage.CLOSING: closing,
+    by_level = {
+        Level.HOUSEHOLD: {SIZE: Variable.of_numbers(sizes), **shared},
+        Level.CONTEXT: context_within({name: members[name] for name in carried}, sizes),
+        Level.MEMBER: members,
+        Level.TOTALS: {name: Variable.of_numbers(total) for name, total in totals.items()},
+        Level.CLOSING: closing,
     }
     variables = {
-        name: one if stage in (Stage.CONTEXT, Stage.MEMBER) else one.take(own)
-        for stage, some in by_stage.items()
+        name: one if level in (Level.CONTEXT, Level.MEMBER) else one.take(own)
+        for level, some in by_level.items()
         for name, one in some.items()
     }
     left_out = ~np.isin(np.arange(len(survey)), rows)
-    plan = Plan(
-        {name: stage for stage, some in by_stage.items() for name in some},
+    levels = {name: level for level, some in by_level.items() for name in some}
+    plan = HouseholdPlan(
         carried,
         structure.aggregates,
         (structure.role, structure.roles[0]) if structure.role and structure.one_head else None,
@@ -130,7 +133,7 @@ def lay_out(survey: Survey, policy: Policy) -> Layout:
         further,
         policy.shown_share(left_out, survey.households, np.ones(len(survey))),
     )
-    return Layout(variables, weights, person_weights, sizes, rows, plan)
+    return HouseholdLayout(variables, weights, person_weights, sizes, rows, levels, plan)
 
 
 def _with_gap(

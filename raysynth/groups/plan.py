@@ -1,16 +1,16 @@
 """How a household is drawn with a generator of rows.
 
-A row is a member. Beside the survey's variables it has hidden ones that describe the members before
-it and, once all are drawn, their totals. These are never drawn, but are worked out.
+A row is a member. Beside the survey's variables it has hidden ones: `Level` in the variable graph
+lists them. This module names them, and computes those that describe the members drawn before.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from enum import IntEnum
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from raysynth.encoding.graph import Node
 from raysynth.groups.aggregates import Aggregate
 from raysynth.survey.members import first_rows, owners, positions
 from raysynth.survey.variable import Variable
@@ -23,50 +23,41 @@ RATIO = "(weight ratio)"  # of a member's weight to the household's
 # itself would blur how close partners are, and how far apart parents and children.
 GAP = "(age gap)"
 GENERATION = 15  # years
+SELDOM = 1e-4  # a factor on probabilities; not 0, so that the constraints keep a way out
 NOBODY, HEAD = "(nobody)", "head"
 
 
-class Stage(IntEnum):
-    HOUSEHOLD = 0  # drawn first, with the head
-    CONTEXT = 1
-    MEMBER = 2
-    TOTALS = 3
-    CLOSING = 4  # household variables that follow from the totals
-
-
 @dataclass(frozen=True)
-class Plan:
-    stages: dict[str, Stage]  # of every variable, in drawing order
+class HouseholdPlan:
     carried: list[str]  # the member variables that later members see
     aggregates: tuple[Aggregate, ...]
     head: tuple[str, str] | None  # a variable, and the answer that exactly one member gives
-    age: str | None  # the variable that follows from GAP
+    age: str | None  # the variable that is the head's age plus GAP
     household_weights: list[str]  # further weights, held as ratios to the household's own
     left_out: float  # the share of persons in households of a rare size, rounded up
 
-    @property
-    def one_weight(self) -> bool:
-        return RATIO not in self.stages
-
-    def names(self, *stages: Stage) -> list[str]:
-        return [name for name, stage in self.stages.items() if stage in stages]
-
-    def span(self, stage: Stage) -> range:
-        """The positions of its variables."""
-        before = sum(own < stage for own in self.stages.values())
-        return range(before, before + len(self.names(stage)))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def separate_generations(
+        self,
+        probabilities: np.ndarray,
+        node: Node,
+        numbers: Mapping[str, np.ndarray],
+        rows: np.ndarray,
+    ) -> None:
+        """A member without a GAP is of another generation, so ages near the head's are unlikely."""
+        if node.name == self.age:
+            heads, (low, high) = (
+                numbers[carried_name(HEAD, node.name)][rows],
+                node.encoder.ranges[..., None],
+            )
+            near = (low >= heads - GENERATION) & (high <= heads + GENERATION)
+            probabilities[len(node.encoder.labels) :][near & np.isnan(numbers[GAP][rows])] *= SELDOM
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Plan":
-        typed: dict[str, Any] = {
-            "stages": {name: Stage(stage) for name, stage in stored["stages"].items()},
-            "aggregates": tuple(Aggregate(**one) for one in stored["aggregates"]),
-            "head": stored["head"] and tuple(stored["head"]),
-        }
-        return cls(**stored | typed)
+    def from_json(cls, stored: dict[str, Any]) -> "HouseholdPlan":
+        aggregates = tuple(Aggregate(**one) for one in stored["aggregates"])
+        return cls(
+            **stored | {"aggregates": aggregates, "head": stored["head"] and (*stored["head"],)}
+        )
 
 
 def carried_name(whose: str, name: str) -> str:

@@ -38,9 +38,10 @@ def find_carried(
     sizes: np.ndarray,
     always: Iterable[str],
 ) -> list[str]:
-    """The variables on which a member tells most of the next, beyond what is known anyway.
+    """The variables that later members should see: those on which members are most alike.
 
-    A tie counts for what is left of it given any one `shared` or carried variable.
+    A *tie* is the mutual information between the answers of a member and of the next one. It counts
+    only for what is left of it given any one `shared` or already carried variable.
     """
     places = positions(sizes)
     groups = [np.flatnonzero(rows)[:MOST_PAIRS] for rows in (places == 2, places > 2) if rows.any()]
@@ -71,7 +72,7 @@ def find_carried(
 
 
 def follows_from(variable: Variable, total: np.ndarray) -> bool:
-    """Whether it tells how large the total is, as a decile does, or whether there is one."""
+    """Whether the variable tells how large the total is, as a decile does, or whether it is 0."""
     classes, amounts = classes_of(variable), np.nan_to_num(total)
     answered = variable.codes_in((MISSING,), 1) != 0
     held = answered & (amounts != 0)

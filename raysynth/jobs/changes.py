@@ -33,7 +33,7 @@ class Changes:
     def of(cls, earlier: Model, survey: Survey) -> "Changes":
         now, before = survey.schema.columns, earlier.schema.columns
         both = [name for name in survey.answers if name in earlier.variables]
-        encoders = {name: earlier.logic.encoders[earlier.logic.index[name]] for name in both}
+        encoders = {name: earlier.graph[name].encoder for name in both}
         varied = [name for name in both if encoders[name].size > 1]
         still = [name for name in varied if not np.ptp(survey.variables[name].answer_ids())]
         emptied = [name for name in still if survey.variables[name].codes_in((MISSING,), 1)[0] == 0]

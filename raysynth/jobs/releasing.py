@@ -18,7 +18,8 @@ from raysynth.jobs.job import Job
 from raysynth.jobs.services import Services
 from raysynth.metrics.core.reference import Reference
 from raysynth.sampling.blocks import BLOCK_ROWS, over_threads
-from raysynth.sampling.output import Files
+from raysynth.sampling.output import OutputFiles
+from raysynth.sampling.sample import Sample, SampleRequest
 from raysynth.schema import Kind, Schema
 from raysynth.synthesizer import Synthesizer
 
@@ -33,16 +34,18 @@ def release(
     shutil.rmtree(draft.parent, ignore_errors=True)
     households = sibling(draft, SUFFIX) if chosen.households else None
     rows = chosen.rows or (None if chosen.totals else len(parts.whole))
-    drawn = model.parts(
+    request = SampleRequest(
         rows,
         job.seed,
         exclude=parts.fitted,
         holdout=parts.test,
-        spread=over_threads if rows and rows <= 4 * BLOCK_ROWS else cluster.spread,
         **chosen.model_dump(include={"oversample", "totals", "zones"}),
     )
+    spread = over_threads if rows and rows <= 4 * BLOCK_ROWS else cluster.spread
+    drawn = Sample(model.model, request, spread)
+    model.latest = drawn.summary
     scored = Thinned(model.model.schema, max(LEAST_SCORED, len(parts.whole)))
-    files = Files.of(model.model, draft, households, chosen.totals is not None)
+    files = OutputFiles.of(model.model, draft, households, chosen.totals is not None)
     files.write(scored.passing(drawn), lambda: model.misses, overwrite=False)
     share = f" (one household in {scored.stride})" if scored.stride > 1 else ""
     for note in (*model.notes, f"Scoring the synthetic file{share}."):

@@ -37,7 +37,7 @@ def codebook(model: Model, released: Collection[str]) -> str:
                 changes.append("extremes capped" + ("" if protection.mean_kept else ", mean moved"))
         if changes:
             lines.append(f"  {name}: {'; '.join(changes)}\n")
-    plan = model.logic.plan
+    plan = model.plan
     links = LINKS[plan is not None]
     if plan and plan.left_out:
         links += " Those of rare sizes are left out."

@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from raysynth.constraints.formulas import Formulas
 from raysynth.encoding.encoder import Encoder
+from raysynth.encoding.graph import WEIGHT_CLASS, Formulas
 from raysynth.encoding.table import Protection
-from raysynth.groups.plan import RATIO, SIZE, Plan
+from raysynth.groups.plan import RATIO, SIZE, HouseholdPlan
 from raysynth.model.model import Model
-from raysynth.preprocess.weight_class import WEIGHT_CLASS
-from raysynth.sampling.batch import Tally
-
-TRIAL_HOUSEHOLDS = 64
 
 
 class DamageError(Exception):
@@ -31,7 +27,7 @@ class _Description(BaseModel):
     protections: dict[str, Protection]
     encoders: list[Encoder]
     formulas: Formulas
-    households: Plan | None
+    households: HouseholdPlan | None
 
 
 def require(holds: object, fault: str) -> None:
@@ -44,29 +40,26 @@ def check_types(description: dict[str, Any]) -> None:
 
 
 def check_model(model: Model) -> None:
-    logic = model.logic
-    for encoder in logic.encoders:
+    graph = model.graph
+    for encoder in graph.encoders:
         require(_valid(encoder), f"the codes or bins of {encoder.name} are impossible")
-    first = logic.encoders[0]
     require(
-        first.name != WEIGHT_CLASS or _are_shares(model.class_shares, first.size),
+        WEIGHT_CLASS not in graph
+        or _are_shares(model.class_shares, graph[WEIGHT_CLASS].encoder.size),
         "the shares of its weight classes are impossible",
     )
     require(
-        set(model.variables) == set(model.schema.columns) & set(logic.index)
+        set(model.variables) == set(model.schema.columns) & set(model.labels)
         and model.schema.weight in model.schema.columns,
         "its variables are not those of its schema",
     )
     require(
-        logic.exclusions.shape == logic.firm.shape
-        and len(logic.firm) == model.margins.shape[1] == logic.starts[-1],
+        {len(one) for one in (*model.constraints.arrays.values(), model.margins.T)}
+        == {graph.starts[-1]},
         "its tensors are not those of its variables",
     )
-    tensors = [*model.arrays.values(), *model.tilts.arrays().values()]
+    tensors = [*model.arrays.values(), *model.tilting.arrays().values()]
     require(all(np.isfinite(one).all() for one in tensors), "its tensors are not all finite")
-    # Only the generator knows which tensors it needs, so a few rows are drawn as a trial.
-    sampler, rng = model.sampler, np.random.default_rng(0)
-    sampler.variables(sampler.part(TRIAL_HOUSEHOLDS, rng, sampler.margins(), Tally(), None))
 
 
 def _valid(encoder: Encoder) -> bool:

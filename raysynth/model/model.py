@@ -6,15 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from raysynth.calibration.tilts import Tilts
+from raysynth.calibration.tilting import Tilting
 from raysynth.constraints.constraint_set import ConstraintSet
+from raysynth.encoding.graph import WEIGHT_CLASS, VariableGraph
 from raysynth.encoding.table import Protection
 from raysynth.generators import generator_class
-from raysynth.generators.base import Arrays, ModelSettings
-from raysynth.groups.plan import POSITION
-from raysynth.preprocess.pipeline import Learned
-from raysynth.preprocess.weight_class import WEIGHT_CLASS
-from raysynth.sampling.sampler import Sampler
+from raysynth.generators.base import Arrays, Generator, ModelSettings
+from raysynth.groups.plan import HouseholdPlan
+from raysynth.preprocess.pipeline import Preprocessed
 from raysynth.schema import Schema
 from raysynth.survey.survey import Survey
 
@@ -26,15 +25,16 @@ class Model:
     name: str
     settings: ModelSettings
     schema: Schema
-    variables: list[str]
-    rows: int
+    variables: list[str]  # the survey's own, without the hidden ones
+    rows: int  # of the survey
     population: float
     class_shares: list[float]  # of the sample, by weight class
     protections: dict[str, Protection]
-    logic: ConstraintSet
+    constraints: ConstraintSet
+    plan: HouseholdPlan | None  # None where rows are persons alone
     margins: np.ndarray
-    arrays: Arrays
-    tilts: Tilts
+    arrays: Arrays  # the generator's
+    tilting: Tilting
 
     @classmethod
     def of(
@@ -42,32 +42,43 @@ class Model:
         name: str,
         settings: ModelSettings,
         survey: Survey,
-        learned: Learned,
+        preprocessed: Preprocessed,
         arrays: Arrays,
-        tilts: Tilts,
+        tilting: Tilting,
     ) -> "Model":
-        table, logic, margins = learned
-        firsts = table.states[logic.index[POSITION]] == 0 if logic.plan else slice(None)
-        classes = table.states[0, firsts if table.encoders[0].name == WEIGHT_CLASS else slice(0)]
+        table, constraints, plan, margins, protections = preprocessed
+        graph, class_shares = table.graph, []
+        if WEIGHT_CLASS in graph:
+            classes = table.states[graph[WEIGHT_CLASS].place, table.heads]
+            class_shares = (np.bincount(classes) / len(classes)).tolist()
         return cls(
             name,
             settings,
-            survey.schema.restricted_to({e.name: e.labels for e in table.encoders}),
+            survey.schema.restricted_to({node.name: node.encoder.labels for node in graph}),
             list(survey.variables),
             len(survey),
             survey.population,
-            (np.bincount(classes) / max(1, len(classes))).tolist(),
-            {key: one for key, one in table.protections.items() if key in survey.variables},
-            logic,
+            class_shares,
+            {key: one for key, one in protections.items() if key in survey.variables},
+            constraints,
+            plan,
             margins,
             arrays,
-            tilts,
+            tilting,
         )
 
+    @property
+    def graph(self) -> VariableGraph:
+        return self.constraints.graph
+
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """Those that each variable can be drawn with."""
+        return {node.name: node.encoder.labels for node in self.graph}
+
     @cached_property
-    def sampler(self) -> Sampler:
-        generator = generator_class(self.name)(self.settings, self.logic.encoders)
-        return Sampler(generator, self.arrays, self.logic, self.tilts, self.margins, self.variables)
+    def generator(self) -> Generator:
+        return generator_class(self.name)(self.settings, self.graph.encoders)
 
     def notes(self) -> list[str]:
         notes = self._household_notes()
@@ -85,7 +96,7 @@ class Model:
         return notes
 
     def _household_notes(self) -> list[str]:
-        if plan := self.logic.plan:
+        if plan := self.plan:
             left_out = f"Left out households of rare sizes, with {plan.left_out:.1%} of the rows."
             return [left_out] if plan.left_out else []
         if not self.schema.names("household") or self.settings.unit == "person":

@@ -4,6 +4,7 @@ Format 2 added households, and format 3 a checksum of both files.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from hashlib import file_digest, sha256
 from pathlib import Path
@@ -14,15 +15,16 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from raysynth.atomic import check_free, restore_interrupted, staged
-from raysynth.calibration.tilts import PREFIX, Tilts
-from raysynth.constraints.constraint_set import ConstraintSet
+from raysynth.calibration.tilting import PREFIX, Tilting
+from raysynth.constraints.constraint_set import ConstraintSet, constraint_classes
 from raysynth.encoding.encoder import Encoder, set_precisions
+from raysynth.encoding.graph import VariableGraph
 from raysynth.encoding.table import Protection
 from raysynth.errors import InputError
 from raysynth.generators import generator_class
 from raysynth.generators.base import Arrays
 from raysynth.generators.nn.hardware import Device
-from raysynth.groups.plan import Plan
+from raysynth.groups.plan import HouseholdPlan
 from raysynth.model.integrity import DamageError, check_model, check_types, require
 from raysynth.model.model import Model
 from raysynth.schema import Schema
@@ -43,6 +45,8 @@ def check_replaceable(path: Path, overwrite: bool) -> None:
 
 def write_model(model: Model, path: Path, overwrite: bool) -> None:
     check_replaceable(path, overwrite)
+    graph = model.graph
+    levels = {node.name: node.level for node in graph}
     description = {
         "format": FORMAT,
         "name": model.name,
@@ -53,12 +57,12 @@ def write_model(model: Model, path: Path, overwrite: bool) -> None:
         "population": model.population,
         "class_shares": model.class_shares,
         "protections": {name: asdict(one) for name, one in model.protections.items()},
-        "encoders": [encoder.to_json() for encoder in model.logic.encoders],
-        "formulas": model.logic.formulas,
-        "households": model.logic.plan and model.logic.plan.to_json(),
+        "encoders": [encoder.to_json() for encoder in graph.encoders],
+        "formulas": graph.formulas,
+        "households": model.plan and {"stages": levels, **asdict(model.plan)},
     }
-    tensors = {**model.arrays, "exclusions": model.logic.exclusions, "firm": model.logic.firm}
-    tensors |= {"margins": model.margins, **model.tilts.arrays()}
+    tensors = model.arrays | model.constraints.arrays | model.tilting.arrays()
+    tensors["margins"] = model.margins
     tensors = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
     with staged(path, overwrite) as folder:
         folder.mkdir(mode=0o700)
@@ -70,14 +74,15 @@ def write_model(model: Model, path: Path, overwrite: bool) -> None:
             file.chmod(0o600)
 
 
-def read_model(path: Path, device: Device) -> Model:
+def read_model(path: Path, device: Device, try_out: Callable[[Model], None]) -> Model:
+    """`try_out` draws from a model that has no checksum, which shows damage to its tensors."""
     restore_interrupted(path)
     missing = [name for name in (DESCRIPTION, TENSORS) if not (path / name).is_file()]
     if len(missing) == 2:
         raise InputError(f"{path} is not a model folder: it has no {DESCRIPTION}")
     try:
         require(not missing, f"it has no {''.join(missing)}")
-        model = _read(path)
+        model = _read(path, try_out)
     except (OSError, MemoryError, ImportError):
         raise  # faults of the machine, not of the files
     except Exception as error:
@@ -91,7 +96,7 @@ def read_model(path: Path, device: Device) -> Model:
     return replace(model, settings=settings)
 
 
-def _read(path: Path) -> Model | None:
+def _read(path: Path, try_out: Callable[[Model], None]) -> Model | None:
     """The model, on the CPU. None if its format is newer than this code."""
     stored = json.loads((path / DESCRIPTION).read_bytes())
     found, checksum = stored["format"], stored.pop("checksum", None)
@@ -108,6 +113,7 @@ def _read(path: Path) -> Model | None:
         arrays["margins"] = np.concatenate([one["shares"] for one in stored["encoders"]])[None]
     check_types(stored)
     check_model(model := _model(stored, arrays))
+    try_out(model)
     return model
 
 
@@ -124,21 +130,18 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
     settings = {**stored.pop("settings"), "device": "cpu"}
     encoders = [Encoder.from_json(encoder) for encoder in stored.pop("encoders")]
     set_precisions(encoders, schema)
+    plan, formulas = stored.pop("households"), stored.pop("formulas")
+    graph = VariableGraph(encoders, stored["variables"], formulas, plan and plan.pop("stages"))
+    learned = {name: arrays.pop(name) for kind in constraint_classes() for name in kind.stored}
     tilts = {name: arrays.pop(name) for name in list(arrays) if name.startswith(PREFIX)}
     return Model(
         settings=generator_class(stored["name"]).Settings.parse(settings),
         schema=schema,
         protections={k: Protection(**one) for k, one in stored.pop("protections").items()},
-        logic=ConstraintSet(
-            encoders,
-            arrays.pop("exclusions"),
-            arrays.pop("firm"),
-            stored.pop("formulas"),
-            schema.rules,
-            Plan.from_json(plan) if (plan := stored.pop("households")) else None,
-        ),
+        constraints=ConstraintSet(graph, learned, schema.rules),
+        plan=plan and HouseholdPlan.from_json(plan),
         margins=arrays.pop("margins"),
         arrays=arrays,
-        tilts=Tilts(encoders, tilts),
+        tilting=Tilting(encoders, tilts),
         **stored,
     )

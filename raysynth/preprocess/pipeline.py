@@ -1,32 +1,33 @@
-"""From a survey to the table that generators learn from, and its logic."""
+"""The preprocessing pipeline: from a survey to the training table and its constraints."""
 
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from raysynth.constraints.bands import find_bands
+from raysynth.constraints.base import RuleSearch
 from raysynth.constraints.constraint_set import ConstraintSet
-from raysynth.constraints.formulas import (
-    Formulas,
-    find_formulas,
-    gate_name,
-    solved,
-    terms_of,
-    with_gates,
-)
-from raysynth.constraints.structural_zeros import find_exclusions
+from raysynth.constraints.formula_search import find_formulas, solved
+from raysynth.constraints.formulas import with_gates
 from raysynth.constraints.written import parse_rule
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
 from raysynth.encoding.encoder import set_precisions
-from raysynth.encoding.table import Table, encode_table
+from raysynth.encoding.graph import (
+    WEIGHT_CLASS,
+    Formulas,
+    Level,
+    VariableGraph,
+    gate_name,
+    terms_of,
+)
+from raysynth.encoding.table import Protection, TrainingTable, encode_variables
 from raysynth.errors import InputError
-from raysynth.groups.layout import lay_out, usable_sizes
-from raysynth.groups.plan import GAP, HEAD, Plan, Stage, carried_name
-from raysynth.preprocess.weight_class import WEIGHT_CLASS, weight_classes
+from raysynth.groups.layout import HouseholdLayout, lay_out, usable_sizes
+from raysynth.groups.plan import GAP, HEAD, HouseholdPlan, carried_name
+from raysynth.preprocess.weight_class import weight_classes
 from raysynth.settings import Settings
-from raysynth.survey.members import owners
+from raysynth.survey.members import owners, positions
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import Variable
 
@@ -39,7 +40,7 @@ class EncodingSettings(Settings):
     bins: int = Field(72, ge=2, le=512)
     learn_rules: bool = True
     no_rules_for: tuple[str, ...] = ()  # columns about which nothing is learned
-    # An empty cell is a rule if independence would put this many households there.
+    # A structural zero must be as unlikely as an empty cell that expects this many households.
     rule_evidence: float = Field(8.0, ge=3)
 
     @property
@@ -77,62 +78,76 @@ class EncodingSettings(Settings):
             )
 
 
-class Learned(NamedTuple):
-    table: Table
-    logic: ConstraintSet
-    # Rows of shares of all states: among all persons, and then at each position in a household.
-    margins: np.ndarray
+class Preprocessed(NamedTuple):
+    table: TrainingTable
+    constraints: ConstraintSet
+    plan: HouseholdPlan | None  # None where rows are persons alone
+    margins: np.ndarray  # shares of all states: among all persons, then by position in a household
+    protections: dict[str, Protection]
 
 
-def learn(
+def preprocess(
     survey: Survey, settings: EncodingSettings, sequential: bool, rng: np.random.Generator
-) -> Learned:
-    """A sequential generator gets the weight's class first, and learns any households."""
-    policy, layout, lots = settings.policy, None, survey.design.random_numbers
+) -> Preprocessed:
+    """Only a `sequential` generator can draw households, and condition on the weight's class."""
+    policy, layout, numbers = settings.policy, None, survey.design.random_numbers
     variables, weights, households = survey.variables, survey.weights, survey.households
+    heads = np.ones(len(survey), dtype=bool)
+    ruled = survey.variables.keys() - settings.no_rules_for if settings.learn_rules else set()
+
+    # 1. Lay households out as rows, with hidden variables that tie their members together.
     if settings.draws_households(survey, sequential):
         layout = lay_out(survey, policy)
         variables, weights, households = layout.variables, layout.weights, owners(layout.sizes)
-        lots = None if lots is None else lots[layout.rows]
-    plan = layout.plan if layout else None
-    studied = {
-        name: variable
-        for name, variable in variables.items()
-        if name in survey.variables and settings.learn_rules and name not in settings.no_rules_for
-    }
-    formulas = _formulas(survey, studied, households, plan, policy, rng)
-    ruled = {*studied, *map(gate_name, formulas), *(variables.keys() - survey.variables.keys())}
+        heads = positions(layout.sizes) == 1
+        numbers = None if numbers is None else numbers[layout.rows]
+
+    # 2. Find what must be known before binning: formulas, and the edges of bands.
+    studied = {name: variable for name, variable in variables.items() if name in ruled}
+    formulas = _formulas(survey, studied, households, layout, policy, rng)
+    bands = find_bands(studied, households, policy)
+    breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
+
+    # 3. Add the formulas' gates and the weight's class, and put all in drawing order.
     variables = with_gates(variables, formulas)
     if sequential:
         variables = {WEIGHT_CLASS: weight_classes(weights, households, policy), **variables}
-    bands = find_bands(studied, households, policy)
-    breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
-    table = encode_table(variables, weights, households, breaks, settings.bins, policy, rng)
-    set_precisions(table.encoders, survey.schema)
-    exempt = np.array([name not in ruled for name in variables])
-    index = {name: place for place, name in enumerate(variables)}
-    banded = [(index[name], index[code]) for name, codes in bands.items() for code in codes]
-    exclusions, firm = find_exclusions(table, settings.rule_evidence, exempt, banded, policy)
-    margins = np.concatenate([encoder.shares for encoder in table.encoders])[None]
-    if layout and plan:
-        stages = {gate_name(name): plan.stages[name] for name in formulas} | plan.stages
-        plan = replace(plan, stages={name: stages.get(name, Stage.HOUSEHOLD) for name in variables})
-        margins = layout.margins(table, plan, policy)
-    logic = ConstraintSet(table.encoders, exclusions, firm, formulas, survey.schema.rules, plan)
-    return Learned(replace(table, lots=lots), logic, margins)
+    levels = layout and {WEIGHT_CLASS: Level.HOUSEHOLD} | layout.levels
+    if levels:
+        levels |= {gate_name(name): levels[name] for name in formulas}
+
+    # 4. Top-code, bin, and replace rare answers.
+    encoders, states, protections = encode_variables(
+        variables, weights, households, breaks, settings.bins, policy, rng
+    )
+    set_precisions(encoders, survey.schema)
+    graph = VariableGraph(encoders, survey.variables, formulas, levels)
+    table = TrainingTable(graph, states, weights, households, heads, numbers)
+
+    # 5. Learn the constraints, and the margins to calibrate to.
+    exempt = {WEIGHT_CLASS, *(survey.variables.keys() - ruled)}
+    banded = [(name, code) for name, codes in bands.items() for code in codes]
+    search = RuleSearch(table, exempt, banded, settings.rule_evidence, policy)
+    constraints = ConstraintSet.learn(search, survey.schema.rules)
+    if layout:
+        margins = layout.margins(table, policy)
+    else:
+        margins = np.concatenate([encoder.shares for encoder in encoders])[None]
+    return Preprocessed(table, constraints, layout and layout.plan, margins, protections)
 
 
 def _formulas(
     survey: Survey,
     studied: dict[str, Variable],
     households: np.ndarray,
-    plan: Plan | None,
+    layout: HouseholdLayout | None,
     policy: Policy,
     rng: np.random.Generator,
 ) -> Formulas:
-    stages = plan.stages if plan else {}
+    """Written equations, household totals and the age gap, and then what the numbers show."""
+    levels, plan = (layout.levels, layout.plan) if layout else ({}, None)
     numeric = [name for name, one in survey.variables.items() if one.numbers is not None]
-    numeric.sort(key=lambda name: stages.get(name, 0))
+    numeric.sort(key=lambda name: levels.get(name, 0))
     rules = [parse_rule(text, survey.variables) for text in survey.schema.rules]
     known = solved((equation for rule in rules for equation in rule.equations), numeric)
     for one in plan.aggregates if plan else ():
@@ -140,11 +155,11 @@ def _formulas(
             known[one.result] = [{one.name: 1.0}]
     if plan and plan.age:
         known.setdefault(plan.age, [{carried_name(HEAD, plan.age): 1.0, GAP: 1.0}])
-    # A written equation that ties stages the wrong way round is left to the check of each row.
+    # A written equation whose result is drawn before a term is only checked, row by row.
     known = {
         name: formulas
         for name, formulas in known.items()
-        if all(stages.get(term, 0) <= stages.get(name, 0) for term in terms_of(*formulas))
+        if all(levels.get(term, 0) <= levels.get(name, 0) for term in terms_of(*formulas))
     }
     numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
-    return find_formulas(numbers, known, households, stages, policy, rng)
+    return find_formulas(numbers, known, households, levels, policy, rng)

@@ -10,7 +10,6 @@ import numpy as np
 from raysynth.disclosure.policy import Policy, count_households
 from raysynth.survey.variable import Variable
 
-WEIGHT_CLASS = "(weight class)"
 MAX_CLASSES = 10
 MIN_CLASS_HOUSEHOLDS = 100
 NARROWEST = 1.3  # classes need be no finer than this ratio of weights

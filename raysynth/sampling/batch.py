@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from raysynth.constraints.constraint_set import ConstraintSet
+from raysynth.encoding.graph import VariableGraph
 from raysynth.groups.plan import RATIO
 from raysynth.survey.members import member_rows
 from raysynth.survey.variable import Variable
 
 Variables = dict[str, Variable]
 
-USUAL_YIELD = 0.85
+USUAL_YIELD = 0.85  # of the draws; to keep fewer may bias the file
 COPIED = "equalling a unique real row or household"
 
 
@@ -22,7 +22,7 @@ class Batch:
     states: dict[str, np.ndarray]
     numbers: dict[str, np.ndarray]
     sizes: np.ndarray
-    weights: np.ndarray  # of each household, relatively
+    weights: np.ndarray  # of each household, up to a common factor
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
@@ -49,16 +49,16 @@ class Batch:
             np.concatenate([one.weights for one in parts]),
         )
 
-    def variables(self, logic: ConstraintSet) -> Variables:
+    def variables(self, graph: VariableGraph) -> Variables:
         return {
-            name: logic.encoders[logic.index[name]].decode(states, self.numbers.get(name))
+            name: graph[name].encoder.decode(states, self.numbers.get(name))
             for name, states in self.states.items()
         }
 
 
 @dataclass
 class Tally:
-    """Counts of households, or of rows where they are persons alone."""
+    """How many households were drawn, and why some were lost."""
 
     tried: int = 0
     usable: int = 0
@@ -67,10 +67,6 @@ class Tally:
     def add(self, other: "Tally") -> None:
         self.tried, self.usable = self.tried + other.tried, self.usable + other.usable
         self.losses += other.losses
-
-    def lose(self, cause: str, lost: np.ndarray, alive: np.ndarray) -> None:
-        self.losses[cause] += int((lost & alive).sum())
-        alive &= ~lost
 
     def verdict(self) -> str:
         cause = self.losses.most_common(1)[0][0]

@@ -12,7 +12,6 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from raysynth.sampling.batch import Batch, Tally
-from raysynth.sampling.copies import Copies
 from raysynth.sampling.sampler import Sampler
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # a map, in order
@@ -26,12 +25,11 @@ class Blocks:
     sampler: Sampler
     seed: int
     design: np.ndarray | None
-    copies: Copies | None
 
     def __call__(self, block: tuple[int, int]) -> tuple[Batch, Tally]:
         number, rows = block
         with one_thread():
-            return self.sampler.draw(rows, [self.seed, 2, number], self.design, self.copies)
+            return self.sampler.draw(rows, [self.seed, 2, number], self.design)
 
     def draw(self, rows: int, spread: Spread, tally: Tally) -> Iterator[tuple[Batch, float]]:
         """Each block, with its share of the population."""

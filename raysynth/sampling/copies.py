@@ -14,7 +14,7 @@ from raysynth.survey.variable import Variable
 OTHER_LABEL = -2
 
 
-class Copies:
+class RealRows:
     def __init__(self, real: Survey, holdout: Survey | None, names: Collection[str]) -> None:
         """`names` are the model's variables."""
         if lacking := [name for name in names if name not in real.variables]:

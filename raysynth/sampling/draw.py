@@ -1,73 +1,162 @@
-"""New rows, one variable after another: the generator's odds, less what is barred, calibrated."""
+"""The one drawing loop: rows are filled in one variable after another, under the constraints.
 
-from collections.abc import Iterable, Mapping
+For each variable, a draw takes the generator's probabilities, chooses a state and a number for
+each row, and enforces the rules that can now be checked. Its two kinds differ in how they choose
+and enforce: `CalibratedDraw` meets the survey's margins, and `given.ParticleDraw` given answers.
+
+Probabilities are arrays of states by rows, and need not sum to 1.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
-from raysynth.calibration.margins import Margins
-from raysynth.calibration.raking import draw, draw_evenly
-from raysynth.groups.plan import RATIO, Stage
+from raysynth.calibration.raking import Margins
+from raysynth.constraints.base import PartialRows, Rule
+from raysynth.encoding.encoder import UNKNOWN
+from raysynth.encoding.graph import Level, Node, Role
+from raysynth.groups.plan import RATIO
+from raysynth.model.model import Model
 from raysynth.sampling.batch import Batch, Tally
-from raysynth.sampling.rows import Rows
+from raysynth.sampling.categorical import draw_evenly, draw_states
+from raysynth.survey.variable import Variable
 
-RETRIES = 12
-TINY = np.float32(1e-20)  # keeps a state that the rules leave open from having no odds at all
+RETRIES = 12  # of a variable that breaks a rule, before its row is given up
+RETRY_FACTOR = 0.05  # on the state that broke it; not 0, as another number of its bin may do
+TINY = np.float32(1e-20)  # added, so that a state which the constraints leave open can be drawn
 
 
-class Drawing:
-    """Rows being filled in, and which of them still meet every rule."""
+class Draw(ABC):
+    def __init__(self, model: Model, count: int, rng: np.random.Generator) -> None:
+        self.model, self.constraints, self.rng = model, model.constraints, rng
+        self.rows = PartialRows(model.graph, count)
+        self.conditionals = model.generator.sampler(model.arrays, count, rng)
+
+    def run(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            self.choose(node)
+            self.enforce(node, self.constraints.rules_ending_at(node))
+            self.commit(node)
+
+    @abstractmethod
+    def choose(self, node: Node) -> None:
+        """Write a state and a number in every row."""
+
+    @abstractmethod
+    def enforce(self, node: Node, rules: list[Rule]) -> None:
+        """Deal with the rows that break one of these rules."""
+
+    def commit(self, node: Node) -> None:
+        """Let later variables depend on what was written."""
+        states = self.rows.states[node.name]
+        self.constraints.restrict(self.rows.mask, node, states, node.span.stop)
+        self.conditionals.observe(node.place, states)
+
+    def fix(self, node: Node, answers: Variable) -> None:
+        """Write and commit answers that are not drawn. A rare one counts as the commonest."""
+        states = node.encoder.encode(answers)
+        states[states == UNKNOWN] = np.argmax(node.encoder.shares)
+        self.rows.write(node, states, np.asarray(answers.numbers))
+        self.commit(node)
+
+    def probabilities(self, node: Node, rows: np.ndarray) -> np.ndarray:
+        """The generator's in these rows, after tilting. Weight classes follow the population."""
+        if node.role == Role.WEIGHT_CLASS:
+            return np.tile(np.array(node.encoder.shares, dtype=np.float32)[:, None], len(rows))
+        probabilities = self.conditionals.probabilities(node.place, rows)
+        self.model.tilting.apply(probabilities, node, list(self.rows.states.values()), rows)
+        if self.model.plan:
+            self.model.plan.separate_generations(probabilities, node, self.rows.numbers, rows)
+        return probabilities
+
+
+class CalibratedDraw(Draw):
+    """Rakes each variable to the margins of one `position` in the household, and gives up the
+    rows that cannot meet a constraint. `design` holds the weight classes' shares of the sample, if
+    its oversampling is to be kept."""
 
     def __init__(
-        self, rows: Rows, margins: Margins, rng: np.random.Generator, tally: Tally
-    ) -> None:
-        self.rows, self.margins, self.rng, self.tally = rows, margins, rng, tally
-        self.alive, self.weights = np.ones(len(rows), dtype=bool), np.ones(len(rows))
-
-    def draw_class(self, position: int, design: np.ndarray | None) -> None:
-        """The weight's class, by its share of the population; or by `design`, with weights to
-        make up for it."""
-        shares = self.margins.of(position, 0)
-        drawn = shares if design is None else design
-        states = draw_evenly(np.tile(drawn.astype(np.float32)[:, None], len(self.rows)), self.rng)
-        self.rows.write(0, states, self.rows.logic.encoders[0].draw(states, self.rng))
-        self.rows.commit(0)
-        self.weights = (shares / drawn)[states]
-
-    def draw(self, variables: Iterable[int], position: int) -> None:
-        for variable in variables:
-            for cause, lost in self._draw_variable(variable, position):
-                self.tally.lose(cause, lost, self.alive)
-            self.rows.commit(variable)
-
-    def insist(self, variable: int, state: int, position: int) -> None:
-        """Give every row this code, and keep each in proportion to its chance of it."""
-        rows = self.rows
-        choices = rows.logic.count_open(rows.bars, variable)
-        odds, dead = _open_odds(rows, variable, np.arange(len(rows)), choices)
-        self.margins.apply_(position, variable, odds, self.weights, np.zeros(len(odds)))
-        chances = odds[state] / odds.sum(axis=0) * self.alive
-        chances[dead] = 0
-        self.alive &= self.rng.random(len(rows)) * chances.max() < chances
-        rows.write(variable, np.full(len(rows), state), np.empty(0))
-        rows.commit(variable)
-
-    def copy(
         self,
-        states: Mapping[str, np.ndarray],
-        numbers: Mapping[str, np.ndarray],
-        chosen: np.ndarray,
-        variables: range,
+        model: Model,
+        count: int,
+        rng: np.random.Generator,
+        margins: Margins,
+        position: int,
+        tally: Tally,
+        design: np.ndarray | None = None,
     ) -> None:
-        """Take these variables over from the chosen rows of others."""
-        for variable in variables:
-            name = self.rows.logic.encoders[variable].name
-            self.rows.write(variable, states[name][chosen], numbers.get(name, states[name])[chosen])
-            self.rows.commit(variable)
+        super().__init__(model, count, rng)
+        self.margins, self.position, self.tally, self.design = margins, position, tally, design
+        self.alive, self.weights = np.ones(count, dtype=bool), np.ones(count)
+        # The rows in which the latest variable was a free choice, and its probabilities there.
+        self._free, self._probabilities = np.empty(0, dtype=int), np.empty((0, 0))
 
-    def check(self) -> None:
-        self.tally.lose(
-            "a total that its terms could not meet", self.rows.moved_amiss(), self.alive
-        )
+    def choose(self, node: Node) -> None:
+        if node.role == Role.WEIGHT_CLASS:
+            return self._choose_weight_class(node)
+        rows, encoder = self.rows, node.encoder
+        choices = rows.mask.count_open(node)
+        states, forced = np.zeros(len(rows), dtype=np.int32), np.flatnonzero(choices == 1)
+        states[forced] = rows.mask.open_states(node, forced).argmax(axis=0)
+        computed, lost = self._compute(node, states, forced)
+
+        is_free = (choices != 1) & np.isnan(computed)
+        self._free = free = np.flatnonzero(is_free)
+        if len(free):
+            self._probabilities, stuck = self._open_probabilities(node, free, choices[free])
+            lost[stuck] = True
+            if not node.binding:
+                weights = self.weights * self.alive
+                if node.level == Level.MEMBER:
+                    weights *= rows.numbers.get(RATIO, 1)
+                settled = np.bincount(states, weights * ~is_free, encoder.size)
+                self.margins.rake(self.position, node, self._probabilities, weights[free], settled)
+            states[free] = draw_evenly(self._probabilities, self.rng)
+        numbers = np.where(np.isnan(computed), encoder.draw(states, self.rng), computed)
+        rows.write(node, states, numbers)
+        return self.lose(f"the learned rules on {node.name!r}", lost)
+
+    def enforce(self, node: Node, rules: list[Rule]) -> None:
+        rows, free = self.rows, self._free
+        for _ in range(RETRIES if rules else 0):
+            again = np.flatnonzero(np.any([rows.breaking(rule)[free] for rule in rules], axis=0))
+            if not len(again):
+                break
+            states, redrawn = rows.states[node.name], free[again]
+            self._probabilities[states[redrawn], again] *= RETRY_FACTOR
+            states[redrawn] = draw_states(self._probabilities[:, again], self.rng)
+            if node.encoder.numeric:
+                rows.numbers[node.name][redrawn] = node.encoder.draw(states[redrawn], self.rng)
+        for rule in rules:
+            self.lose(f"the rule {rule.text!r}", rows.breaking(rule))
+
+    def insist(self, node: Node, state: int) -> None:
+        """Rejection sampling: give every row this state, and keep it by its chance of that."""
+        rows, every = self.rows, np.arange(len(self.rows))
+        probabilities, stuck = self._open_probabilities(node, every, rows.mask.count_open(node))
+        nothing_settled = np.zeros(len(probabilities))
+        self.margins.rake(self.position, node, probabilities, self.weights, nothing_settled)
+        chances = probabilities[state] / probabilities.sum(axis=0) * self.alive
+        chances[stuck] = 0
+        self.alive &= self.rng.random(len(rows)) * chances.max() < chances
+        rows.write(node, np.full(len(rows), state), np.empty(0))
+        self.commit(node)
+
+    def copy(self, source: PartialRows | Batch, rows: np.ndarray, nodes: Iterable[Node]) -> None:
+        """Take these variables over from other rows."""
+        for node in nodes:
+            states = source.states[node.name]
+            self.rows.write(node, states[rows], source.numbers.get(node.name, states)[rows])
+            self.commit(node)
+
+    def lose(self, cause: str, rows: np.ndarray) -> None:
+        self.tally.losses[cause] += int((rows & self.alive).sum())
+        self.alive &= ~rows
+
+    def check_settled(self) -> None:
+        broken = self.constraints.broken_by_settling(self.rows)
+        self.lose("a total that its terms could not meet", broken)
 
     def batch(self) -> Batch:
         """The rows that are alive, each as a household of one."""
@@ -75,88 +164,55 @@ class Drawing:
         every = Batch(self.rows.states, self.rows.numbers, sizes, self.weights)
         return every.take(np.flatnonzero(self.alive))
 
-    def _draw_variable(self, variable: int, position: int) -> list[tuple[str, np.ndarray]]:
-        """Write the variable in every row. Returns each cause of lost rows, with flags of them."""
-        rows, rng = self.rows, self.rng
-        logic, encoder = rows.logic, rows.logic.encoders[variable]
-        choices = logic.count_open(rows.bars, variable)
-        states = np.zeros(len(rows), dtype=np.int32)
-        forced = np.flatnonzero(choices == 1)
-        states[forced] = logic.open_states(rows.bars, variable, forced).argmax(axis=0)
-        results, lost = _follow_formulas(rows, variable, states, forced)
+    def _choose_weight_class(self, node: Node) -> None:
+        shares = self.margins.of(self.position, node)
+        drawn = shares if self.design is None else self.design
+        states = draw_evenly(np.tile(drawn.astype(np.float32)[:, None], len(self.rows)), self.rng)
+        self.rows.write(node, states, node.encoder.draw(states, self.rng))
+        self.weights = (shares / drawn)[states]
 
-        is_free = (choices != 1) & np.isnan(results)
-        free = np.flatnonzero(is_free)
-        odds = np.empty((encoder.size, 0), dtype=np.float32)
-        if len(free):
-            odds, dead = _open_odds(rows, variable, free, choices[free])
-            lost[dead] = True
-            if not logic.binding(variable):
-                weights = self.weights * self.alive
-                if logic.plan and logic.plan.stages[encoder.name] == Stage.MEMBER:
-                    weights *= rows.numbers.get(RATIO, 1)
-                settled = np.bincount(states, weights * ~is_free, encoder.size)
-                self.margins.apply_(position, variable, odds, weights[free], settled)
-            states[free] = draw_evenly(odds, rng)
-        numbers = np.where(np.isnan(results), encoder.draw(states, rng), results)
-        rows.write(variable, states, numbers)
+    def _open_probabilities(
+        self, node: Node, rows: np.ndarray, choices: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities under the mask, and the rows in which hard constraints leave no state.
 
-        rules = logic.rules_ending_at(variable)
-        for _ in range(RETRIES if rules else 0):
-            again = np.flatnonzero(rows.breaking(rules)[:, free].any(axis=0))
-            if not len(again):
-                break
-            # Another number of the same bin may do, so the state is made unlikely, not barred.
-            odds[states[free[again]], again] *= 0.05
-            states[free[again]] = draw(odds[:, again], rng)
-            numbers[free[again]] = encoder.draw(states[free[again]], rng)
-        broken = [
-            (f"the rule {r.text!r}", f) for r, f in zip(rules, rows.breaking(rules), strict=True)
-        ]
-        return [(f"the learned rules on {encoder.name!r}", lost), *broken]
+        Where the mask leaves no choice at all, only its hard part applies.
+        """
+        probabilities, stuck = self.probabilities(node, rows), np.empty(0, dtype=int)
+        probabilities += TINY
+        if (choices < len(probabilities)).any():
+            is_open = self.rows.mask.open_states(node, rows)
+            if len(closed := np.flatnonzero(choices == 0)):
+                hard_open = self.constraints.hard_open(self.rows.states, node, rows[closed])
+                hopeless = ~hard_open.any(axis=0)
+                is_open[:, closed], stuck = hard_open | hopeless, rows[closed[hopeless]]
+            probabilities *= is_open
+        return probabilities, stuck
 
+    def _compute(
+        self, node: Node, states: np.ndarray, forced: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers that constraints compute, and flags of the rows lost. Sets their `states`.
 
-def _open_odds(
-    rows: Rows, variable: int, free: np.ndarray, choices: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The odds in these rows without the barred states, and the rows that firm rules leave none."""
-    odds, dead = rows.odds(variable, free), np.empty(0, dtype=int)
-    odds += TINY
-    if (choices < len(odds)).any():
-        is_open = rows.logic.open_states(rows.bars, variable, free)
-        if len(stuck := np.flatnonzero(choices == 0)):
-            firmly_open = rows.firmly_open(free[stuck])
-            earlier = np.array([column[free[stuck]] for column in rows.states.values()], dtype=int)
-            conflicts = np.where(firmly_open, rows.logic.conflicts(earlier), np.inf)
-            is_open[:, stuck] = conflicts == conflicts.min(axis=0)
-            dead = free[stuck[~firmly_open.any(axis=0)]]
-        odds *= is_open
-    return odds, dead
-
-
-def _follow_formulas(
-    rows: Rows, variable: int, states: np.ndarray, forced: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Write the states of computed rows. Returns their results, and flags of the rows lost.
-
-    Where a result is barred, the row is lost if the formula binds, and is drawn freely if not.
-    """
-    logic, encoder = rows.logic, rows.logic.encoders[variable]
-    results = rows.computed(variable)
-    following = ~np.isnan(results)
-    if not (following.any() and encoder.bins):
-        return np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
-    results, unsettled = encoder.nearest_allowed(results), np.zeros(len(rows), dtype=bool)
-    if logic.binding(variable):
-        # The terms give way to a cap, and to a result that the rules fix at 0.
-        zeros = len(encoder.labels) + np.flatnonzero(~encoder.ranges.any(axis=0))
-        results[forced[following[forced] & np.isin(states[forced], zeros)]] = 0
-        unsettled = rows.settle(variable, results, {})
-    held = np.flatnonzero(~np.isnan(results))
-    found = encoder.state_of(results[held])
-    allowed = logic.open_states(rows.bars, variable, held)[found, np.arange(len(held))]
-    doubt = np.flatnonzero(~allowed)
-    allowed[doubt] = rows.firmly_open(held[doubt])[found[doubt], np.arange(len(doubt))]
-    states[held[allowed]], results[held[~allowed]] = found[allowed], np.nan
-    strict = logic.binding(variable) or any(GAP in f for f in logic.formulas[encoder.name])
-    return results, unsettled | (following & np.isnan(results) & strict)
+        Where a hard constraint forbids a result, the row is lost if the formula is binding, and
+        the variable is drawn freely if not.
+        """
+        rows, encoder = self.rows, node.encoder
+        numbers, lost = self.constraints.compute(rows, node), np.zeros(len(rows), dtype=bool)
+        following = ~np.isnan(numbers)
+        if not (following.any() and encoder.bins):
+            return np.full(len(rows), np.nan), lost
+        numbers = encoder.nearest_allowed(numbers)
+        if node.binding:
+            # A total keeps to its top code, and to a 0 that the mask forces. Its terms give way.
+            zeros = len(encoder.labels) + np.flatnonzero(~encoder.ranges.any(axis=0))
+            numbers[forced[following[forced] & np.isin(states[forced], zeros)]] = 0
+            lost = self.constraints.settle(rows, node, numbers, {})
+        held = np.flatnonzero(~np.isnan(numbers))
+        found = encoder.state_of(numbers[held])
+        allowed = rows.mask.open_states(node, held)[found, np.arange(len(held))]
+        closed = np.flatnonzero(~allowed)
+        hard_open = self.constraints.hard_open(rows.states, node, held[closed])
+        allowed[closed] = hard_open[found[closed], np.arange(len(closed))]
+        states[held[allowed]], numbers[held[~allowed]] = found[allowed], np.nan
+        return numbers, lost | (following & np.isnan(numbers) & node.binding)

@@ -1,31 +1,31 @@
-"""Rows drawn around answers that the user fixed, in any columns.
+"""Rows drawn around answers that the user fixed, by sequential Monte Carlo (a particle filter).
 
 A fixed answer may come late in the drawing order, and must still bear on the earlier ones. Each
-row is therefore drawn many times over; copies are kept by how likely they make the fixed answers
-(sequential Monte Carlo). Rows with the same fixed answers pool their copies. Learned rules steer
-the copies, but give way to what the user fixed.
+row is therefore drawn many times over, as *particles*. A particle's weight is multiplied by the
+probability that it gives to each fixed answer, and particles are resampled by their weights. Rows
+with the same fixed answers pool their particles. Learned rules give way to what the user fixed.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from raysynth.calibration.raking import draw
-from raysynth.constraints.formulas import terms_of
+from raysynth.constraints.base import Rule
+from raysynth.constraints.mask import Mask
 from raysynth.encoding.encoder import UNKNOWN
+from raysynth.encoding.graph import Node, Role
 from raysynth.errors import InputError
-from raysynth.groups.plan import SIZE
+from raysynth.model.model import Model
 from raysynth.sampling.batch import Batch
-from raysynth.sampling.draw import TINY
-from raysynth.sampling.rows import Rows
-from raysynth.sampling.sampler import Sampler
-from raysynth.sampling.surroundings import Surroundings
+from raysynth.sampling.categorical import draw_states
+from raysynth.sampling.draw import TINY, Draw
+from raysynth.sampling.grouping import Grouping
 from raysynth.survey.members import first_rows, owners, positions
 from raysynth.survey.variable import MISSING, NUMBER, Variable
 
-COPIES = 48
-DONORS = 10_000  # synthetic persons whose households surround the given ones
-BARRED = np.float32(1e-7)  # the factor on the odds of a barred state
+PARTICLES = 48  # for each row; more are slower, and follow late answers more closely
+CLOSED = np.float32(1e-7)  # the factor on the probability of a closed state
+BROKEN = 1_000  # is taken off the log weight of a particle that breaks a rule
 
 
 class Given:
@@ -74,136 +74,112 @@ class Given:
         return Variable(codes, labels, np.where(fixed, given.numbers, drawn.numbers))
 
 
-def complete(sampler: Sampler, given: Given, seed: int) -> dict[str, Variable]:
-    """Every variable of the survey, for each given row."""
-    logic, parts, surroundings = sampler.logic, [], None
-    if logic.plan:
-        donors, _ = sampler.draw(DONORS, [seed, 6], None, None)
-        surroundings = Surroundings(donors, logic, logic.plan)
-    size = max(1, sampler.part_size // COPIES)
-    order = np.argsort(given.kinds(), kind="stable")
-    for start in range(0, len(given), size):
-        rng = np.random.default_rng([seed, 3, start])
-        part = given.take(order[start : start + size])
-        rows = sampler.rows(len(part) * COPIES, rng)
-        _draw_given(rows, part, surroundings, rng)
-        parts.append(Batch(rows.states, rows.numbers, np.ones(len(part), int), np.ones(len(part))))
-    drawn = sampler.variables(Batch.joined(parts).take(np.argsort(order)))
-    variables = {name: given.over(name, one) for name, one in drawn.items()}
-    for rule in logic.rules:
-        if (broken := rule.broken(variables)).any():
-            raise InputError(f"rule {rule.text!r} cannot be met in given row {broken.argmax() + 1}")
-    return variables
+class ParticleDraw(Draw):
+    def __init__(
+        self, model: Model, given: Given, grouping: Grouping, rng: np.random.Generator
+    ) -> None:
+        """Rows with the same fixed answers must lie together in `given`."""
+        count = len(given) * PARTICLES
+        super().__init__(model, count, rng)
+        self.grouping, self.every, self.log_weights = grouping, np.arange(count), np.zeros(count)
+        self.pools = np.diff(np.flatnonzero(np.diff(given.kinds(), prepend=-1, append=-1)))  # rows
+        # Particles are resampled within their pool only, so what follows stays right for them.
+        self.given = given = given.take(self.every // PARTICLES)
+        self.wanted: dict[str, np.ndarray] = {}
+        self.ahead = {hard: Mask(model.graph, count) for hard in (False, True)}  # by later answers
+        for name, answers in given.variables.items():
+            node = model.graph[name]
+            self.wanted[name] = np.where(given.fixed[name], node.encoder.encode(answers), UNKNOWN)
+            for hard, mask in self.ahead.items():
+                self.constraints.restrict(mask, node, self.wanted[name], hard=hard)
 
+    def batch(self) -> Batch:
+        """Draw all variables, and keep one particle for each given row."""
+        for node in self.model.graph:
+            if node.role == Role.DERIVED:
+                self.fix(node, self.grouping.derive(self.rows, node, self.rng))
+                for mask in (self.ahead[False], self.rows.mask):
+                    fits = mask.open_states(node, self.every)[
+                        self.rows.states[node.name], self.every
+                    ]
+                    self.log_weights += np.log(CLOSED) * ~fits
+            else:
+                self.run([node])
+        self._resample(self._shares(), 1)
+        sizes = np.ones(len(self.rows), dtype=int)
+        return Batch(self.rows.states, self.rows.numbers, sizes, np.ones(len(sizes)))
 
-def _draw_given(
-    rows: Rows, given: Given, surroundings: Surroundings | None, rng: np.random.Generator
-) -> None:
-    """`rows` starts with COPIES rows for each given one, and ends with one."""
-    logic = rows.logic
-    pools = np.diff(np.flatnonzero(np.diff(given.kinds(), prepend=-1, append=-1)))  # in rows
-    given = given.take(np.repeat(np.arange(len(given)), COPIES))
-    wanted = {}
-    ahead, firmly_ahead = logic.no_bars(len(rows)), logic.no_bars(len(rows))
-    for name, answers in given.variables.items():
-        variable = logic.index[name]
-        wanted[name] = np.where(
-            given.fixed[name], logic.encoders[variable].encode(answers), UNKNOWN
-        )
-        logic.add_bars(ahead, variable, wanted[name], back=True)
-        logic.add_bars(firmly_ahead, variable, wanted[name], back=True, firm=True)
+    def choose(self, node: Node) -> None:
+        probabilities, computed = self._proposal(node)
+        steer = self._factors(self.ahead[False], node) * self._factors(self.ahead[True], node)
+        if (wanted := self.wanted.get(node.name)) is not None:
+            known = np.flatnonzero(wanted != UNKNOWN)
+            steer[:, known] = np.arange(len(steer))[:, None] == wanted[known]
+        before = probabilities.sum(axis=0)
+        probabilities *= steer
+        self.log_weights += np.log(probabilities.sum(axis=0, dtype=np.float64) / before + 1e-300)
+        states = draw_states(probabilities, self.rng)
+        self.rows.write(node, states, self._numbers(node, states, computed))
 
-    log_weights = np.zeros(len(rows))
-    for variable, encoder in enumerate(logic.encoders):
-        everyone = np.arange(len(rows))
-        if surroundings and (hidden := surroundings.hidden(rows, encoder.name, rng)) is not None:
-            rows.fix(variable, hidden)
-            for bars in (ahead, rows.bars):
-                fits = logic.open_states(bars, variable, everyone)[
-                    rows.states[encoder.name], everyone
-                ]
-                log_weights += np.log(BARRED) * ~fits
-            continue
-        odds, results = _odds(rows, variable)
-        if surroundings and encoder.name == SIZE:
-            odds *= surroundings.size_factors()[:, None]
-        steer = np.where(logic.open_states(ahead, variable, everyone), np.float32(1), BARRED)
-        steer[~logic.open_states(firmly_ahead, variable, everyone)] *= BARRED
-        if encoder.name in wanted:
-            known = np.flatnonzero(wanted[encoder.name] != UNKNOWN)
-            steer[:, known] = np.arange(encoder.size)[:, None] == wanted[encoder.name][known]
-        before = odds.sum(axis=0)
-        odds *= steer
-        log_weights += np.log(odds.sum(axis=0, dtype=np.float64) / before + 1e-300)
-        _write(rows, variable, draw(odds, rng), results, given, rng)
-        rules = logic.rules_ending_at(variable)
+    def enforce(self, node: Node, rules: list[Rule]) -> None:
         for rule in rules:
-            columns = {name: given.over(name, rows.variable(name)) for name in rule.columns}
-            log_weights -= 1_000 * rule.broken(columns)
-        rows.commit(variable)
+            columns = {n: self.given.over(n, self.rows.variable(n)) for n in rule.columns}
+            self.log_weights -= BROKEN * rule.broken(columns)
+        # Resample once 5% of the rows have an effective sample size under a sixth of their own.
+        shares, pools = self._shares(), self.pools
+        effective = 1 / np.add.reduceat(shares**2, PARTICLES * first_rows(pools)) / pools
+        if np.average(effective < PARTICLES / 6, weights=pools) > 0.05:
+            self._resample(shares, PARTICLES)
+            self.log_weights[:] = 0
 
-        shares = _shares(log_weights, pools)
-        crowds = 1 / np.add.reduceat(shares**2, COPIES * first_rows(pools)) / pools
-        if np.average(crowds < COPIES / 6, weights=pools) > 0.05:
-            # Copies change places within a pool only, so `given`, `wanted` and `ahead` stay right.
-            rows.select(_resample(shares, pools, COPIES, rng))
-            log_weights[:] = 0
-    rows.select(_resample(_shares(log_weights, pools), pools, 1, rng))
+    def _factors(self, mask: Mask, node: Node) -> np.ndarray:
+        return np.where(mask.open_states(node, self.every), np.float32(1), CLOSED)
 
+    def _proposal(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities under the constraints, and the numbers that these compute."""
+        encoder, probabilities = node.encoder, self.probabilities(node, self.every)
+        probabilities = probabilities / probabilities.sum(axis=0) + TINY**0.5
+        computed = self.constraints.compute(self.rows, node)
+        if encoder.bins:
+            computed = encoder.nearest_allowed(computed)
+            # A total may miss a given one by d bins, with the factor 1e-6 / d^4. Settling mends it.
+            held = np.flatnonzero(~np.isnan(computed))
+            misses = np.arange(encoder.size)[:, None] - encoder.state_of(computed[held])
+            probabilities[:, held] = np.where(misses, 1e-6 / np.maximum(1, misses**2.0) ** 2, 1)
+        probabilities *= self._factors(self.rows.mask, node)
+        probabilities *= self.grouping.row_factors(node)[:, None]
+        return probabilities, computed
 
-def _odds(rows: Rows, variable: int) -> tuple[np.ndarray, np.ndarray]:
-    """The generator's odds under the rules, and the result of each row's formula."""
-    encoder, everyone = rows.logic.encoders[variable], np.arange(len(rows))
-    odds = rows.odds(variable, everyone)
-    odds = odds / odds.sum(axis=0) + TINY**0.5
-    results = rows.computed(variable)
-    if encoder.bins:
-        results = encoder.nearest_allowed(results)
-    if len(held := np.flatnonzero(~np.isnan(results) & bool(encoder.bins))):
-        # A near miss of a fixed total is kept as the lesser evil, and made good afterwards.
-        misses = np.arange(encoder.size)[:, None] - encoder.state_of(results[held])
-        odds[:, held] = np.where(misses == 0, 1, 1e-6 / np.maximum(1, misses**2.0) ** 2)
-    odds *= np.where(rows.logic.open_states(rows.bars, variable, everyone), np.float32(1), BARRED)
-    return odds, results
+    def _numbers(self, node: Node, states: np.ndarray, computed: np.ndarray) -> np.ndarray:
+        """Given numbers come first, then computed ones that lie in the state, then drawn ones."""
+        encoder, given = node.encoder, self.given
+        numbers = encoder.draw(states, self.rng)
+        if encoder.bins:
+            numbers = np.where(encoder.state_of(computed) == states, computed, numbers)
+            numbers = np.where(np.isnan(computed), encoder.draw(states, self.rng), numbers)
+            # A total of given terms is not top-coded: they are the user's own.
+            if terms := node.parents & given.fixed.keys():
+                exact = np.round(self.constraints.compute(self.rows, node), encoder.decimals)
+                own = np.any([given.fixed[term] for term in terms], axis=0)
+                numbers = np.where(own & (numbers == computed), exact, numbers)
+            answers = given.variables.get(node.name)
+            if answers is not None and answers.numbers is not None:
+                numbers = np.where(given.fixed[node.name], answers.numbers, numbers)
+            self.constraints.settle(self.rows, node, numbers, given.fixed)
+        return numbers
 
+    def _shares(self) -> np.ndarray:
+        """Each particle's share of the weight of its pool."""
+        starts, own = PARTICLES * first_rows(self.pools), owners(PARTICLES * self.pools)
+        weights = np.exp(self.log_weights - np.maximum.reduceat(self.log_weights, starts)[own])
+        return weights / np.bincount(own, weights)[own]
 
-def _write(
-    rows: Rows,
-    variable: int,
-    states: np.ndarray,
-    results: np.ndarray,
-    given: Given,
-    rng: np.random.Generator,
-) -> None:
-    encoder = rows.logic.encoders[variable]
-    numbers = encoder.draw(states, rng)
-    if encoder.bins:
-        numbers = np.where(encoder.state_of(results) == states, results, numbers)
-        numbers = np.where(np.isnan(results), encoder.draw(states, rng), numbers)
-        # A total of given terms is not capped: they are the user's own.
-        if terms := terms_of(*rows.logic.formulas.get(encoder.name, ())) & given.fixed.keys():
-            exact = np.round(rows.computed(variable), encoder.decimals)
-            own = np.any([given.fixed[term] for term in terms], axis=0)
-            numbers = np.where(own & (numbers == results), exact, numbers)
-        answers = given.variables.get(encoder.name)
-        if answers is not None and answers.numbers is not None:
-            numbers = np.where(given.fixed[encoder.name], answers.numbers, numbers)
-        rows.settle(variable, numbers, given.fixed)
-    rows.write(variable, states, numbers)
-
-
-def _shares(log_weights: np.ndarray, pools: np.ndarray) -> np.ndarray:
-    """Of each copy in its pool."""
-    starts, own = COPIES * first_rows(pools), owners(COPIES * pools)
-    weights = np.exp(log_weights - np.maximum.reduceat(log_weights, starts)[own])
-    return weights / np.bincount(own, weights)[own]
-
-
-def _resample(
-    shares: np.ndarray, pools: np.ndarray, copies: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Systematic resampling within each pool, to this many copies for each of its rows."""
-    own, starts = owners(copies * pools), COPIES * first_rows(pools)
-    steps = positions(copies * pools) - rng.random(len(pools))[own]
-    chosen = np.searchsorted(np.cumsum(shares), own + steps / (copies * pools[own]))
-    return np.clip(chosen, starts[own], (starts + COPIES * pools - 1)[own])
+    def _resample(self, shares: np.ndarray, count: int) -> None:
+        """Systematic resampling within each pool, to `count` particles for each of its rows."""
+        pools = self.pools
+        own, starts = owners(count * pools), PARTICLES * first_rows(pools)
+        steps = positions(count * pools) - self.rng.random(len(pools))[own]
+        chosen = np.searchsorted(np.cumsum(shares), own + steps / (count * pools[own]))
+        chosen = np.clip(chosen, starts[own], (starts + PARTICLES * pools - 1)[own])
+        self.rows.select(chosen)
+        self.conditionals.select(chosen)

@@ -1,132 +1,181 @@
-"""Whole households: each with its head, then one further member a round, then their totals."""
+"""Whole households: first the head, then one further member in each round, and then the totals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from raysynth.constraints.constraint_set import ConstraintSet
-from raysynth.constraints.formulas import FREE, gate_name
+from raysynth.calibration.raking import Margins
+from raysynth.constraints.base import PartialRows
+from raysynth.encoding.graph import Level, Node
 from raysynth.groups.aggregates import Aggregate
-from raysynth.groups.plan import SIZE, Plan, Stage, context
+from raysynth.groups.plan import POSITION, RATIO, SIZE, HouseholdPlan, context, context_within
 from raysynth.groups.structure import count_holders
+from raysynth.model.model import Model
 from raysynth.sampling.batch import Batch, Variables
-from raysynth.sampling.draw import Drawing
-from raysynth.survey.members import first_rows, owners
+from raysynth.sampling.draw import CalibratedDraw
+from raysynth.sampling.grouping import Grouping
+from raysynth.survey.members import first_rows, member_rows, owners, positions
 from raysynth.survey.variable import NUMBER, Variable
 
 SECOND_CHANCES = 2  # for each household, to draw a member again who broke a rule
+DONORS = 10_000  # synthetic persons, whose households are lent to rows with given answers
+DONOR = "(donor)"  # kept among the rows' numbers, so that resampling moves it with them
 
 
-def complete_households(heads: Drawing, plan: Plan, more: Callable[[int], Drawing]) -> Batch:
-    """`heads` holds the households' own variables, and `more` starts that many further rows."""
-    rows, logic = heads.rows, heads.rows.logic
-    sizes = rows.numbers[SIZE].astype(int)
-    members = _Members(logic, plan, sizes)
-    members.draw(heads, np.arange(len(sizes)), 1)
-    closes = bool(plan.span(Stage.CLOSING))
-    chances, position = np.full(len(sizes), SECOND_CHANCES), 1
-    while len(waiting := np.flatnonzero(heads.alive & (members.count < sizes))):
-        drawing, position = more(len(waiting)), position + 1
-        # One who is drawn again is a round late, and has no say in this position's margins.
-        drawing.weights = heads.weights[waiting] * (members.count[waiting] + 1 == position)
-        drawing.copy(rows.states, rows.numbers, waiting, plan.span(Stage.HOUSEHOLD))
-        members.draw(drawing, waiting, position)
-        if closes:
-            rows.bars[:, waiting[drawing.alive]] |= drawing.rows.bars[:, drawing.alive]
-        chances[waiting[~drawing.alive]] -= 1
-        heads.alive &= chances >= 0
+class Households(Grouping):
+    unit = "households"
+    spare = 0.25  # their totals cannot be raked, so more is left to selection
+    position = 1
 
-    totals = {one.name: one.values(members.variables(), sizes) for one in plan.aggregates}
-    for variable, one in zip(plan.span(Stage.TOTALS), plan.aggregates, strict=True):
-        rows.fix(variable, Variable.of_numbers(within_range(logic, one, totals[one.name])))
-    heads.draw(plan.span(Stage.CLOSING), 1)
-    heads.check()
-    for one in plan.aggregates:
-        _uncap(heads, one, totals[one.name])
+    def __init__(self, model: Model, plan: HouseholdPlan) -> None:
+        super().__init__(model)
+        self.plan = plan
 
-    own, firsts = owners(sizes), first_rows(sizes)
-    for name in members.numbers:  # a closing formula may have moved one of the head's terms
-        members.numbers[name][firsts] = rows.numbers[name]
-    shared = plan.names(Stage.HOUSEHOLD, Stage.CLOSING)
-    batch = Batch(
-        {name: rows.states[name][own] for name in shared} | members.states,
-        {name: rows.numbers[name][own] for name in shared if name in rows.numbers}
-        | members.numbers,
-        sizes,
-        heads.weights,
-    )
-    for cause, broken in _broken(batch.variables(logic), sizes, logic, plan):
-        heads.tally.lose(cause, broken, heads.alive)
-    return batch.take(np.flatnonzero(heads.alive))
+    def sizes(self, margins: Margins) -> tuple[np.ndarray, np.ndarray]:
+        return self.graph[SIZE].encoder.ranges[0].astype(int), margins.of(0, self.graph[SIZE])
 
+    def complete(self, firsts: CalibratedDraw) -> Batch:
+        rows, graph = firsts.rows, self.graph
+        sizes = rows.numbers[SIZE].astype(int)
+        members = self._draw_members(firsts, sizes)
 
-class _Members:
-    """The members' own variables, with a place for each member from the start."""
+        known = members.variables(graph)
+        totals = {one: one.values(known, sizes) for one in self.plan.aggregates}
+        for one, values in totals.items():
+            firsts.fix(graph[one.name], self._capped(one, values))
+        firsts.run(graph.at(Level.CLOSING))
+        firsts.check_settled()
+        for one, values in totals.items():
+            self._uncap(rows, one, values)
 
-    def __init__(self, logic: ConstraintSet, plan: Plan, sizes: np.ndarray) -> None:
-        self.logic, self.plan, self.sizes, self.firsts = logic, plan, sizes, first_rows(sizes)
-        self.count = np.zeros(len(sizes), dtype=int)
-        encoders = [logic.encoders[variable] for variable in plan.span(Stage.MEMBER)]
-        self.states = {one.name: np.zeros(sizes.sum(), dtype=np.int32) for one in encoders}
-        self.numbers = {one.name: np.zeros(sizes.sum()) for one in encoders if one.numeric}
+        for name, column in members.numbers.items():  # settling may have moved a head's number
+            column[first_rows(sizes)] = rows.numbers[name]
+        own, shared = owners(sizes), [n.name for n in graph.at(Level.HOUSEHOLD, Level.CLOSING)]
+        states = {name: rows.states[name][own] for name in shared}
+        numbers = {name: rows.numbers[name][own] for name in shared if name in rows.numbers}
+        batch = Batch(states | members.states, numbers | members.numbers, sizes, firsts.weights)
+        for cause, broken in self._faults(batch.variables(graph), sizes):
+            firsts.lose(cause, broken)
+        return batch.take(np.flatnonzero(firsts.alive))
 
-    def variables(self) -> Variables:
-        return Batch(self.states, self.numbers, self.sizes, np.empty(0)).variables(self.logic)
+    def answers(self, batch: Batch) -> Variables:
+        """A further weight of the household is modelled as a ratio to the household's weight."""
+        variables = super().answers(batch)
+        for name in self.plan.household_weights:
+            ratios = batch.numbers[name] / batch.numbers.get(RATIO, 1)
+            variables[name] = replace(variables[name], numbers=ratios)
+        return variables
 
-    def draw(self, drawing: Drawing, households: np.ndarray, position: int) -> None:
-        """The next member of each of these households."""
-        before, firsts = self.count[households], self.firsts[households]
-        known = self.variables()
+    def for_single_rows(self, draw: Callable[[int], Batch]) -> Grouping:
+        return _BorrowedHouseholds(self.model, self.plan, draw(DONORS))
+
+    def _draw_members(self, heads: CalibratedDraw, sizes: np.ndarray) -> Batch:
+        """The members' own variables. `heads` goes on to draw each household's first member."""
+        graph, nodes, total = self.graph, self.graph.at(Level.MEMBER), sizes.sum()
+        states = {node.name: np.zeros(total, dtype=np.int32) for node in nodes}
+        numbers = {node.name: np.zeros(total) for node in nodes if node.encoder.numeric}
+        members = Batch(states, numbers, sizes, heads.weights)
+        drawn, chances = np.zeros(len(sizes), dtype=int), np.full(len(sizes), SECOND_CHANCES)
+        draw = heads
+        self._draw_next(draw, members, np.arange(len(sizes)), drawn)
+        while len(waiting := np.flatnonzero(heads.alive & (drawn < sizes))):
+            position = draw.position + 1
+            draw = CalibratedDraw(
+                self.model, len(waiting), heads.rng, heads.margins, position, heads.tally
+            )
+            # A member who is drawn again is a round late, and does not count in these margins.
+            draw.weights = heads.weights[waiting] * (drawn[waiting] + 1 == position)
+            draw.copy(heads.rows, waiting, graph.at(Level.HOUSEHOLD))
+            self._draw_next(draw, members, waiting, drawn)
+            if graph.at(Level.CLOSING):  # every member's answers restrict those variables
+                heads.rows.mask.words[:, waiting[draw.alive]] |= draw.rows.mask.words[:, draw.alive]
+            chances[waiting[~draw.alive]] -= 1
+            heads.alive &= chances >= 0
+        return members
+
+    def _draw_next(
+        self, draw: CalibratedDraw, members: Batch, households: np.ndarray, drawn: np.ndarray
+    ) -> None:
+        """Add a member to each of these households, and count those who are kept in `drawn`."""
+        before, firsts = drawn[households], first_rows(members.sizes)[households]
+        known = members.variables(self.graph)
         heads, previous = (
             {name: known[name].take(rows) for name in self.plan.carried}
             for rows in (firsts, firsts + before - 1)
         )
-        hidden = context(heads, previous, before + 1, self.sizes[households])
-        for variable, answers in zip(self.plan.span(Stage.CONTEXT), hidden.values(), strict=True):
-            drawing.rows.fix(variable, answers)
-        drawing.draw(self.plan.span(Stage.MEMBER), position)
-        drawing.check()
-        for ours, drawn in (
-            (self.states, drawing.rows.states),
-            (self.numbers, drawing.rows.numbers),
-        ):
-            for name, column in ours.items():
-                column[firsts + before] = drawn[name]
-        self.count[households] += drawing.alive
+        for name, one in context(heads, previous, before + 1, members.sizes[households]).items():
+            draw.fix(self.graph[name], one)
+        draw.run(self.graph.at(Level.MEMBER))
+        draw.check_settled()
+        for name, column in members.states.items():
+            column[firsts + before] = draw.rows.states[name]
+        for name, column in members.numbers.items():
+            column[firsts + before] = draw.rows.numbers[name]
+        drawn[households] += draw.alive
+
+    def _capped(self, aggregate: Aggregate, values: np.ndarray) -> Variable:
+        """The generator never saw a total beyond its column's top code, so it is shown that."""
+        encoder = self.graph[aggregate.result].encoder
+        allowed = encoder.nearest_allowed(values) if encoder.bins else values
+        return Variable.of_numbers(np.where(np.isnan(allowed), values, allowed))
+
+    def _uncap(self, rows: PartialRows, aggregate: Aggregate, values: np.ndarray) -> None:
+        """Write the exact total. A sum of synthetic values tells of no real household."""
+        node = self.graph[aggregate.result]
+        if node.gate:
+            following = np.isin(rows.states[node.gate.name], list(node.formulas))
+            following |= aggregate.always & ~np.isnan(values)
+            following &= rows.variable(node.name).codes == NUMBER
+            exact = np.round(np.nan_to_num(values[following]), node.encoder.decimals)
+            rows.numbers[node.name][following] = exact
+
+    def _faults(self, variables: Variables, sizes: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """The checks of a finished household, each with flags of the households that fail it."""
+        for rule in self.model.constraints.rules:
+            yield f"the rule {rule.text!r}", np.bincount(owners(sizes), rule.broken(variables)) > 0
+        if self.plan.head:
+            name, label = self.plan.head
+            yield "having no head, or two", count_holders(variables[name], label, sizes) != 1
+        for one in self.plan.aggregates:
+            if one.always:
+                result = variables[one.result].take(first_rows(sizes))
+                yield f"the total {one.result!r}", ~one.holds(one.values(variables, sizes), result)
 
 
-def within_range(logic: ConstraintSet, aggregate: Aggregate, values: np.ndarray) -> np.ndarray:
-    """A total beyond its column's cap is drawn on as if it lay at the cap."""
-    encoder = logic.encoders[logic.index[aggregate.result]]
-    allowed = encoder.nearest_allowed(values) if encoder.bins else values
-    return np.where(np.isnan(allowed), values, allowed)
+class _BorrowedHouseholds(Households):
+    """Each row takes the place of a donor: a member of a synthetic household of its size."""
 
+    def __init__(self, model: Model, plan: HouseholdPlan, donors: Batch) -> None:
+        super().__init__(model, plan)
+        self.donors, self.variables = donors, donors.variables(self.graph)
+        self.context = context_within({n: self.variables[n] for n in plan.carried}, donors.sizes)
+        self.by_size = np.argsort(donors.numbers[SIZE], kind="stable")
 
-def _uncap(heads: Drawing, aggregate: Aggregate, values: np.ndarray) -> None:
-    """A sum of synthetic values tells of no real household, so it needs no cap."""
-    rows, name = heads.rows, aggregate.result
-    if name in rows.logic.formulas:
-        following = rows.variable(gate_name(name)).codes_in((FREE,), 1) != 0
-        following |= aggregate.always & ~np.isnan(values)
-        following &= rows.variable(name).codes == NUMBER
-        decimals = rows.logic.encoders[rows.logic.index[name]].decimals
-        rows.numbers[name][following] = np.round(np.nan_to_num(values[following]), decimals)
+    def row_factors(self, node: Node) -> np.ndarray:
+        """A household of n holds n rows. A size that no donor has cannot be drawn."""
+        if node.name != SIZE:
+            return super().row_factors(node)
+        sizes = node.encoder.ranges[0]
+        return (sizes * np.isin(sizes, self.donors.sizes)).astype(np.float32)
 
-
-def _broken(
-    variables: Variables, sizes: np.ndarray, logic: ConstraintSet, plan: Plan
-) -> list[tuple[str, np.ndarray]]:
-    """What only the finished household shows, with flags of those that fail it."""
-    found = [
-        (f"the rule {rule.text!r}", np.bincount(owners(sizes), rule.broken(variables)) > 0)
-        for rule in logic.rules
-    ]
-    if plan.head:
-        name, label = plan.head
-        found.append(("having no head, or two", count_holders(variables[name], label, sizes) != 1))
-    for one in plan.aggregates:
-        if one.always:
-            result = variables[one.result].take(first_rows(sizes))
-            held = one.holds(one.values(variables, sizes), result)
-            found.append((f"the total {one.result!r}", ~held))
-    return found
+    def derive(self, rows: PartialRows, node: Node, rng: np.random.Generator) -> Variable:
+        if node.name == POSITION:  # the first derived variable, at which donors are chosen
+            ordered, wanted = self.donors.numbers[SIZE][self.by_size], rows.numbers[SIZE]
+            low, high = (np.searchsorted(ordered, wanted, side) for side in ("left", "right"))
+            rows.numbers[DONOR] = self.by_size[rng.integers(low, high)]
+        donors, sizes = rows.numbers[DONOR], self.donors.sizes
+        if node.level == Level.CONTEXT:
+            return self.context[node.name].take(donors)
+        total = next(one for one in self.plan.aggregates if one.name == node.name)
+        homes, sources = owners(sizes)[donors], {}
+        if total.source:
+            places = first_rows(sizes[homes]) + positions(sizes)[donors] - 1
+            own = rows.variable(total.source)
+            sources[total.source] = members = self.variables[total.source].take(
+                member_rows(sizes, homes)
+            )
+            members.codes[places] = own.codes
+            if members.numbers is not None:
+                members.numbers[places] = own.numbers
+        return self._capped(total, total.values(sources, sizes[homes]))

@@ -15,8 +15,9 @@ import pandas as pd
 
 from raysynth.atomic import check_free, staged
 from raysynth.disclosure.policy import Policy
+from raysynth.encoding.graph import Level
 from raysynth.errors import InputError
-from raysynth.groups.plan import Stage
+from raysynth.groups.plan import RATIO
 from raysynth.io.dtypes import family
 from raysynth.io.files import check_contents, check_output, check_size, sibling, write_table
 from raysynth.io.household_file import SUFFIX
@@ -32,19 +33,14 @@ def _released(schema: Schema) -> dict[str, Column]:
     return {name: one for name, one in schema.columns.items() if one.kind not in WITHHELD}
 
 
-def listed_schema(model: Model) -> Schema:
-    """The model's schema, with all the labels that it can draw."""
-    return model.schema.listing({one.name: one.labels for one in model.logic.encoders})
-
-
 def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The households and the persons. A survey that came in two files gets its own two back."""
-    schema, plan = model.schema, model.logic.plan
+    schema, graph = model.schema, model.graph
     headers = {column.header(name): name for name, column in _released(schema).items()}
     key = [header for header, name in headers.items() if name in schema.names("household")]
-    if plan is None or not set(key) <= set(frame):
+    if model.plan is None or not set(key) <= set(frame):
         raise InputError("these rows are persons alone, so they have no household file")
-    shared = set(plan.names(Stage.HOUSEHOLD, Stage.CLOSING))
+    shared = {node.name for node in graph.at(Level.HOUSEHOLD, Level.CLOSING)}
 
     def file_of(header: str | int) -> str:
         if header not in headers:
@@ -52,7 +48,7 @@ def split(frame: pd.DataFrame, model: Model) -> tuple[pd.DataFrame, pd.DataFrame
         name, column = headers[header], schema.columns[headers[header]]
         if schema.has_household_file:
             return column.file
-        if column.kind == "household" or (name == schema.weight and plan.one_weight):
+        if column.kind == "household" or (name == schema.weight and RATIO not in graph):
             return "both"
         return "households" if name in shared or column.shared else "persons"
 
@@ -79,7 +75,7 @@ def check_release(survey: Survey, path: Path, rows: int, policy: Policy) -> None
 
 
 @dataclass(frozen=True)
-class Files:
+class OutputFiles:
     model: Model
     persons: Path
     households: Path | None
@@ -88,10 +84,10 @@ class Files:
     @classmethod
     def of(
         cls, model: Model, path: Path, households: str | PathLike[str] | None, totals: bool
-    ) -> "Files":
-        if households is not None and model.logic.plan is None:
+    ) -> "OutputFiles":
+        if households is not None and model.plan is None:
             raise InputError("the model draws persons alone, so there is no household file")
-        if households is None and model.logic.plan and model.schema.has_household_file:
+        if households is None and model.plan and model.schema.has_household_file:
             households = sibling(path, SUFFIX)
         misses = sibling(path, MISSES, ".csv") if totals else None
         return cls(
@@ -104,9 +100,9 @@ class Files:
 
     @cached_property
     def schema(self) -> Schema:
-        schema = listed_schema(self.model)
+        schema = self.model.schema.listing(self.model.labels)
         columns = {ZONE: Column(kind="categorical"), **_released(schema)}
-        for name in columns.keys() & {e.name for e in self.model.logic.encoders if e.decimals > 0}:
+        for name in columns.keys() & {e.name for e in self.model.graph.encoders if e.decimals > 0}:
             if family(columns[name].dtype) in "iu":  # as with a min_households under 5
                 columns[name] = columns[name].model_copy(update={"dtype": "float64"})
         return schema.model_copy(update={"columns": columns})
@@ -116,7 +112,7 @@ class Files:
         check_size(self.persons, rows, len(_released(self.model.schema)))
 
     def check(self, overwrite: bool, inputs: Iterable[object]) -> None:
-        encoders = self.model.logic.encoders
+        encoders = self.model.graph.encoders
         largest = {one.name: np.abs(one.ranges).max(initial=0) for one in encoders}
         taken = [
             Path(one).expanduser().resolve() for one in inputs if isinstance(one, str | PathLike)

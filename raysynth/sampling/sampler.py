@@ -1,70 +1,62 @@
-"""As many rows as were asked for, drawn in parts that fit in memory."""
+"""The sampler: a model's rows, with or without given answers. It keeps nothing between calls."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raysynth.calibration.margins import Margins
-from raysynth.calibration.raking import rank
-from raysynth.calibration.tilts import Tilts
-from raysynth.constraints.constraint_set import ConstraintSet
+from raysynth.calibration.raking import Margins
+from raysynth.calibration.selection import fill, rank
+from raysynth.encoding.graph import Level
 from raysynth.errors import InputError, UnusableModelError
-from raysynth.generators.base import Arrays, Generator
-from raysynth.groups.plan import RATIO, SIZE, Stage
+from raysynth.model.model import Model
 from raysynth.sampling.batch import COPIED, Batch, Tally, Variables
-from raysynth.sampling.copies import Copies
-from raysynth.sampling.draw import Drawing
-from raysynth.sampling.households import complete_households
-from raysynth.sampling.rows import Rows
+from raysynth.sampling.copies import RealRows
+from raysynth.sampling.draw import CalibratedDraw
+from raysynth.sampling.given import PARTICLES, Given, ParticleDraw
+from raysynth.sampling.grouping import Grouping
+from raysynth.sampling.households import Households
 
-SMALLEST_PART = 2_048  # calibration needs a crowd, however few rows are wanted
+SMALLEST_PART = 2_048  # households; raking fewer would force the margins on them
 LARGEST_PART = 16_384
-CELLS_PER_PART = 40_000_000  # rows times states
-SPARE = 0.12  # rows drawn beyond those wanted, for calibration to choose among
-SPARE_HOUSEHOLDS = 0.25  # their totals cannot be raked, so more is left to the choice
-LEAST_YIELD = 0.02
-LEAST_IN_REGION = 1e-4  # of the households
+CELLS_PER_PART = 40_000_000  # rows times states, which bounds the memory
+LEAST_YIELD = 0.02  # of the draws must meet the constraints
+LEAST_IN_REGION = 1e-4  # of the households must lie in a region that is asked for
+TRIAL_HOUSEHOLDS = 64
 
 
-@dataclass(frozen=True)
 class Sampler:
-    generator: Generator
-    arrays: Arrays
-    logic: ConstraintSet
-    tilts: Tilts
-    shares: np.ndarray  # as `Margins` holds them
-    names: list[str]  # the survey's own variables, without the hidden ones
-
-    @property
-    def part_size(self) -> int:
-        """In households."""
-        return int(np.clip(CELLS_PER_PART // self.logic.starts[-1], SMALLEST_PART, LARGEST_PART))
+    def __init__(self, model: Model, real: RealRows | None = None) -> None:
+        """Rows that copy one of the `real` ones are drawn again."""
+        self.model, self.graph, self.real = model, model.graph, real
+        self.grouping = Households(model, model.plan) if model.plan else Grouping(model)
+        fitting = CELLS_PER_PART // self.graph.starts[-1]
+        self.part_size = int(np.clip(fitting, SMALLEST_PART, LARGEST_PART))
 
     def margins(self) -> Margins:
-        return Margins(self.shares, self.logic.starts, self.generator.settings.calibrate)
-
-    def rows(self, count: int, rng: np.random.Generator) -> Rows:
-        return Rows(self.logic, self.generator.sampler(self.arrays, count, rng), count, self.tilts)
+        return Margins(self.model.margins, self.model.settings.calibrate)
 
     def draw(
-        self, count: int, seed: list[int], design: np.ndarray | None, copies: Copies | None
+        self, count: int, seed: list[int], design: np.ndarray | None = None
     ) -> tuple[Batch, Tally]:
         """`count` rows in whole households. `design` holds the weight classes' sample shares."""
         parts: list[Batch] = []
         tally, margins, left = Tally(), self.margins(), count
-        spare = 1 + (SPARE_HOUSEHOLDS if self.logic.plan else SPARE) * margins.calibrate
-        sizes = self._sizes()
-        mean_size = 1 / (self._size_shares(margins) @ (1 / sizes))
+        spare = 1 + self.grouping.spare * margins.calibrate
+        sizes, shares = self.grouping.sizes(margins)
+        mean_size = 1 / (shares @ (1 / sizes))
         while left >= sizes[0] or not parts:
             needed = left / mean_size * (tally.tried + 1) / (tally.usable + 1) * spare
             size = max(SMALLEST_PART, int(needed / np.ceil(needed / self.part_size)) + 1)
             rng = np.random.default_rng([*seed, len(parts)])
-            batch = self.part(size, rng, margins, tally, copies, design)
-            # A smaller surplus will do to finish.
+            batch = self.part(size, rng, margins, tally, design)
+            # The last part may be used with only 3% to spare, as that saves drawing another.
             wanted = left if left <= 0.97 * len(batch) else int(len(batch) / spare)
-            order = self._ranked(batch, margins, wanted, rng)
-            parts.append(batch.take(_filling(order, batch.sizes, max(wanted, sizes[0]))))
+            order = np.arange(len(batch.sizes))
+            if margins.calibrate and 0 < wanted < len(batch):
+                targets = [margins.of(0, self.graph[name]) for name in batch.states]
+                states = list(batch.states.values())
+                order = rank(states, targets, batch.person_weights, batch.sizes, wanted, rng)
+            parts.append(batch.take(fill(order, batch.sizes, max(wanted, sizes[0]))))
             left -= len(parts[-1])
         return Batch.joined(parts), tally
 
@@ -74,33 +66,20 @@ class Sampler:
         rng: np.random.Generator,
         margins: Margins,
         tally: Tally,
-        copies: Copies | None,
         design: np.ndarray | None = None,
-        region: Mapping[int, int] | None = None,
+        region: Mapping[str, int] | None = None,
     ) -> Batch:
         """What is usable of `count` households. `region` fixes the states of some variables."""
-
-        def start(rows: int) -> Drawing:
-            return Drawing(self.rows(rows, rng), margins, rng, tally)
-
-        plan, drawing = self.logic.plan, start(count)
-        own = plan.span(Stage.HOUSEHOLD) if plan else range(len(self.logic.encoders))
-        position, done = int(plan is not None), 0
+        position, nodes, done = self.grouping.position, self.graph.at(Level.HOUSEHOLD), 0
+        draw = CalibratedDraw(self.model, count, rng, margins, position, tally, design)
         if region:
-            done = max(region) + 1
-            found = self._in_region(count, region, position, margins, rng)
-            drawing.copy(found.states, found.numbers, np.arange(count), range(done))
-        elif self.generator.sequential:
-            done = 1
-            drawing.draw_class(position, design)
-        drawing.draw(own[done:], position)
-        if plan:
-            batch = complete_households(drawing, plan, start)
-        else:
-            drawing.check()
-            batch = drawing.batch()
-        if copies is not None and len(batch):
-            fresh = copies.keep(self.variables(batch), batch.sizes, rng)
+            done = 1 + max(self.graph[name].place for name in region)
+            found = self._in_region(count, region, done, margins, rng)
+            draw.copy(found, np.arange(count), nodes[:done])
+        draw.run(nodes[done:])
+        batch = self.grouping.complete(draw)
+        if self.real and len(batch):
+            fresh = self.real.keep(self.grouping.answers(batch), batch.sizes, rng)
             tally.losses[COPIED] += len(batch.sizes) - len(fresh)
             batch = batch.take(fresh)
         tally.tried, tally.usable = tally.tried + count, tally.usable + len(batch.sizes)
@@ -108,63 +87,49 @@ class Sampler:
             raise UnusableModelError(tally.verdict())
         return batch
 
-    def variables(self, batch: Batch) -> Variables:
-        variables = batch.variables(self.logic)
-        for name in self.logic.plan.household_weights if self.logic.plan else ():
-            ratios = batch.numbers[name] / batch.numbers.get(RATIO, 1)
-            variables[name] = replace(variables[name], numbers=ratios)
-        return {name: variables[name] for name in self.names}
+    def complete(self, given: Given, seed: int) -> Variables:
+        """Every variable of the survey, for each row of given answers."""
+        grouping = self.grouping.for_single_rows(lambda rows: self.draw(rows, [seed, 6])[0])
+        parts, size = [], max(1, self.part_size // PARTICLES)
+        order = np.argsort(given.kinds(), kind="stable")
+        for start in range(0, len(given), size):
+            rng = np.random.default_rng([seed, 3, start])
+            part = given.take(order[start : start + size])
+            parts.append(ParticleDraw(self.model, part, grouping, rng).batch())
+        drawn = grouping.answers(Batch.joined(parts).take(np.argsort(order)))
+        variables = {name: given.over(name, one) for name, one in drawn.items()}
+        for rule in self.model.constraints.rules:
+            if (broken := rule.broken(variables)).any():
+                row = broken.argmax() + 1
+                raise InputError(f"rule {rule.text!r} cannot be met in given row {row}")
+        return variables
 
     def _in_region(
         self,
         count: int,
-        region: Mapping[int, int],
-        position: int,
+        region: Mapping[str, int],
+        variables: int,
         margins: Margins,
         rng: np.random.Generator,
     ) -> Batch:
-        """The variables up to the region's own, by rejection."""
+        """The first so many `variables` of `count` households that lie in the region."""
         found: list[Batch] = []
         while (held := sum(map(len, found))) < count:
             if held < LEAST_IN_REGION * self.part_size * (len(found) - 10):
-                answers = [(self.logic.encoders[one], state) for one, state in region.items()]
-                named = " and ".join(f"{one.name} = {one.labels[state]}" for one, state in answers)
-                raise InputError(f"zones: the model cannot produce {named}")
-            drawing = Drawing(self.rows(self.part_size, rng), margins, rng, Tally())
-            for variable in range(max(region) + 1):
-                if variable in region:
-                    drawing.insist(variable, region[variable], position)
-                elif variable == 0 and self.generator.sequential:
-                    drawing.draw_class(position, None)
+                named = (f"{n} = {self.graph[n].encoder.labels[s]}" for n, s in region.items())
+                raise InputError(f"zones: the model cannot produce {' and '.join(named)}")
+            position = self.grouping.position
+            draw = CalibratedDraw(self.model, self.part_size, rng, margins, position, Tally())
+            for node in list(self.graph)[:variables]:
+                if node.name in region:
+                    draw.insist(node, region[node.name])
                 else:
-                    drawing.draw([variable], position)
-            found.append(drawing.batch())
+                    draw.run([node])
+            found.append(draw.batch())
         return Batch.joined(found)
 
-    def _sizes(self) -> np.ndarray:
-        if self.logic.plan is None:
-            return np.ones(1, dtype=int)
-        return self.logic.encoders[self.logic.index[SIZE]].ranges[0].astype(int)
 
-    def _size_shares(self, margins: Margins) -> np.ndarray:
-        """Of persons."""
-        return margins.of(0, self.logic.index[SIZE]) if self.logic.plan else np.ones(1)
-
-    def _ranked(
-        self, batch: Batch, margins: Margins, wanted: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        if not margins.calibrate or not 0 < wanted < len(batch):
-            return np.arange(len(batch.sizes))
-        shares = [margins.of(0, self.logic.index[name]) for name in batch.states]
-        return rank(
-            [*batch.states.values()], shares, batch.person_weights, batch.sizes, wanted, rng
-        )
-
-
-def _filling(order: np.ndarray, sizes: np.ndarray, rows: int) -> np.ndarray:
-    """The first households in this order that hold this many rows, or as nearly as they can."""
-    count = int(np.searchsorted(np.cumsum(sizes[order]), rows, "right"))
-    chosen, rest = order[:count], order[count:]
-    while len(rest := rest[sizes[rest] <= rows - sizes[chosen].sum()]):
-        chosen, rest = np.append(chosen, rest[0]), rest[1:]
-    return np.sort(chosen)
+def try_out(model: Model) -> None:
+    """Draw a few rows. Only that shows whether a generator has all the tensors that it needs."""
+    sampler, rng = Sampler(model), np.random.default_rng(0)
+    sampler.grouping.answers(sampler.part(TRIAL_HOUSEHOLDS, rng, sampler.margins(), Tally()))

@@ -11,7 +11,7 @@ from raysynth.generators import GENERATORS, generator_class
 from raysynth.generators.base import ProcessGroup
 from raysynth.generators.nn.hardware import Hardware
 from raysynth.generators.nn.parameters import Parameters
-from raysynth.preprocess.pipeline import EncodingSettings, learn
+from raysynth.preprocess.pipeline import EncodingSettings, preprocess
 
 BATCH = 64
 GANS = [
@@ -35,15 +35,17 @@ def rng():
 def trainer(labour_survey):
     @cache
     def encoded(sequential):
-        return learn(labour_survey, EncodingSettings(), sequential, rng())[:2]
+        return preprocess(labour_survey, EncodingSettings(), sequential, rng())[:2]
 
     def make(name, group=None, **settings):
         kind = generator_class(name)
         chosen = kind.Settings.parse(
             {"batch_size": BATCH, "precision": "float32", "device": "cpu"} | settings
         )
-        table, logic = encoded(kind.sequential)
-        return kind(chosen, table.encoders).trainer(table, logic, group or ProcessGroup(), rng())
+        table, constraints = encoded(kind.sequential)
+        return kind(chosen, table.graph.encoders).trainer(
+            table, constraints, group or ProcessGroup(), rng()
+        )
 
     return make
 

@@ -52,7 +52,7 @@ class Fit:
         try:
             synthesizer = Synthesizer(self.model, seed=self.seed, **self.settings)
             survey, start = ray.get(self.survey), ray.get(self.start) if self.start else None
-            synthesizer.fit(survey, reporter.after_epoch, start=start, state=state, team=team)
+            synthesizer.fit(survey, reporter.after_epoch, start=start, state=state, group=team)
             reporter.submit(None, synthesizer)
             report = reporter.report(wait=True) | {"finished": True}
         except RaysynthError as error:

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from raysynth.encoding.table import Table
+from raysynth.encoding.table import TrainingTable
 from raysynth.generators.base import ProcessGroup, Rng
 from raysynth.generators.nn import latent
 from raysynth.generators.nn.hardware import add_product_, product
@@ -34,7 +34,7 @@ class AdversarialTrainer(latent.LatentTrainer):
     settings: CriticSettings
 
     def __init__(
-        self, generator: latent.LatentGenerator, data: Table, group: ProcessGroup, rng: Rng
+        self, generator: latent.LatentGenerator, data: TrainingTable, group: ProcessGroup, rng: Rng
     ) -> None:
         super().__init__(generator, data, group, rng)
         self.critic, size = self.partner, self.settings.batch_size

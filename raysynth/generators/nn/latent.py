@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from raysynth.encoding.table import Table
+from raysynth.encoding.table import TrainingTable
 from raysynth.generators import base
 from raysynth.generators.base import Arrays, ProcessGroup, Range, Rng, SearchSpace, State
 from raysynth.generators.nn.hardware import Hardware
@@ -70,7 +70,9 @@ class LatentTrainer(base.Trainer):
 
     settings: LatentSettings
 
-    def __init__(self, generator: "LatentGenerator", data: Table, group: ProcessGroup, rng: Rng):
+    def __init__(
+        self, generator: "LatentGenerator", data: TrainingTable, group: ProcessGroup, rng: Rng
+    ):
         super().__init__(generator, data, group, rng)
         settings, self.heads = self.settings, generator.heads
         self.hardware = Hardware.pick(settings.device, settings.precision)

@@ -1,18 +1,18 @@
-"""A cell of a table of totals, such as `renter`, `1|2` or `15-64`, as a test on answers."""
+"""A cell of a table of totals, such as `renter`, `1|2` or `15-64`, read as a condition."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from raysynth.constraints.conditions import Condition
 from raysynth.encoding.encoder import Encoder
 from raysynth.errors import InputError
 from raysynth.io.cells import Cells, parse_codes
 from raysynth.io.table import find_name
 from raysynth.io.tidying import spelled_like
 from raysynth.schema import Column
-from raysynth.survey.variable import MISSING, NUMBER, Variable
+from raysynth.survey.variable import MISSING
 
 BLANK = "(blank)"
 NO_ANSWER = re.compile(r"-\d+|9+[6-9]")
@@ -27,51 +27,29 @@ BANDS = [
 ]
 
 
-@dataclass(frozen=True)
-class Condition:
-    variable: str
-    labels: tuple[str, ...]
-    bands: tuple[tuple[float, float], ...]  # both ends included
-
-    @classmethod
-    def parse(cls, text: str, encoder: Encoder, column: Column) -> "Condition":
-        """A code that the model lacks is kept, and is met by nobody."""
-        meanings = {meaning: code for code, meaning in column.value_labels.items()}
-        meanings |= {code: code for code in encoder.labels}
-        known = find_name(text, meanings)
-        labels, bands = [], []
-        for part in [text] if known else [part.strip() for part in text.split("|")]:
-            label = MISSING if part == BLANK else _spelled(part, encoder, column)
-            label = meanings.get(find_name(label, meanings) or label, label)
-            if label in encoder.labels or label == MISSING or label in column.special:
-                labels.append(label)
-            elif (band := _band(part)) and encoder.numeric:
-                bands.append(band)
-            elif band:  # small counts often pass for codes
-                labels += _codes_within(band, encoder, column)
-            elif encoder.numeric:
-                raise InputError(
-                    f"{part!r} is no number or band, such as 15-64, 65+ or <15; "
-                    "in a spreadsheet, which takes 1-4 for a date, write 1 to 4"
-                )
-            else:
-                labels.append(label)
-        return cls(encoder.name, tuple(labels), tuple(bands))
-
-    def met(self, variable: Variable) -> np.ndarray:
-        flags = np.append(np.isin(variable.labels, self.labels), False)[variable.codes]
-        for low, high in self.bands:
-            numbers = np.asarray(variable.numbers)
-            flags |= (variable.codes == NUMBER) & (numbers >= low) & (numbers <= high)
-        return flags
-
-    def states(self, encoder: Encoder) -> np.ndarray:
-        """The states in which it can be met."""
-        flags = np.zeros(encoder.size, dtype=bool)
-        flags[: len(encoder.labels)] = np.isin(encoder.labels, self.labels)
-        for low, high in self.bands:
-            flags[len(encoder.labels) :] |= (encoder.ranges[1] >= low) & (encoder.ranges[0] <= high)
-        return np.flatnonzero(flags)
+def parse_cell(text: str, encoder: Encoder, column: Column) -> Condition:
+    """A code that the model lacks is kept, and is met by nobody."""
+    meanings = {meaning: code for code, meaning in column.value_labels.items()}
+    meanings |= {code: code for code in encoder.labels}
+    known = find_name(text, meanings)
+    labels, bands = [], []
+    for part in [text] if known else [part.strip() for part in text.split("|")]:
+        label = MISSING if part == BLANK else _spelled(part, encoder, column)
+        label = meanings.get(find_name(label, meanings) or label, label)
+        if label in encoder.labels or label == MISSING or label in column.special:
+            labels.append(label)
+        elif (band := _band(part)) and encoder.numeric:
+            bands.append(band)
+        elif band:  # small counts often pass for codes
+            labels += _codes_within(band, encoder, column)
+        elif encoder.numeric:
+            raise InputError(
+                f"{part!r} is no number or band, such as 15-64, 65+ or <15; "
+                "in a spreadsheet, which takes 1-4 for a date, write 1 to 4"
+            )
+        else:
+            labels.append(label)
+    return Condition(encoder.name, tuple(labels), tuple(bands))
 
 
 def _codes_within(band: tuple[float, float], encoder: Encoder, column: Column) -> list[str]:

@@ -8,11 +8,10 @@ from itertools import count, islice
 import numpy as np
 
 from raysynth.calibration.balancing import Balance
-from raysynth.calibration.margins import Margins
+from raysynth.calibration.raking import Margins
 from raysynth.errors import InputError
 from raysynth.sampling.batch import Batch, Tally
 from raysynth.sampling.blocks import BLOCK_ROWS, Spread, one_thread
-from raysynth.sampling.copies import Copies
 from raysynth.sampling.sampler import SMALLEST_PART, Sampler
 from raysynth.sampling.totals.table import Control, Totals
 from raysynth.sampling.totals.zones import Region
@@ -21,10 +20,11 @@ Drawn = tuple[Batch, np.ndarray, Tally]  # with what each household adds to each
 
 MOST_AT_ONCE = 3_000  # households; a larger zone is filled in turns
 OFFER, LEAST_OFFER = 3, 4_000  # households on offer for each that is wanted, and at least
-TURNOVER = 0.5  # for each one taken, so many of the oldest go, or only the unwanted would be left
+TURNOVER = 0.5  # old households dropped for each one taken, or unwanted ones would pile up
 SEARCHED_PARTS = 6  # for one zone's scarce kinds of household, before any is used twice
 MOST_USES = 1_000
-# Of a squared miss: in the number of households, in another household total, and in a person total.
+# The cost of a squared miss: in the number of households, in any other household total,
+# and in a person total.
 IMPORTANCE = (1e6, 1e3, 1.0)
 
 
@@ -33,17 +33,14 @@ class _Source:
     sampler: Sampler
     margins: Margins
     controls: list[Control]
-    copies: Copies | None
     seed: int
 
     def __call__(self, order: tuple[Region, int, int]) -> Drawn:
         region, number, size = order
         rng, tally = np.random.default_rng([self.seed, 4, number]), Tally()
         with one_thread():
-            batch = self.sampler.part(
-                size, rng, self.margins, tally, self.copies, None, dict(region)
-            )
-        variables = batch.variables(self.sampler.logic)
+            batch = self.sampler.part(size, rng, self.margins, tally, region=dict(region))
+        variables = batch.variables(self.sampler.graph)
         adds = np.array([one.counts(variables, batch.sizes) for one in self.controls], np.uint8)
         return batch, adds.T, tally
 
@@ -64,9 +61,10 @@ class _Stock:
 
 @dataclass
 class Population:
+    """Draws the households that meet the totals, and records what they reached."""
+
     totals: Totals
     sampler: Sampler
-    copies: Copies | None
     seed: int
     tally: Tally
     repeated: int = 0  # households that repeat another of their zone
@@ -81,10 +79,10 @@ class Population:
             [IMPORTANCE[bool(one.conditions) if one.households else 2] for one in totals.controls]
         )
         # A first draw of the whole population finds the raking factors, and the usual household.
-        source = _Source(self.sampler, margins, totals.controls, self.copies, self.seed)
+        source = _Source(self.sampler, margins, totals.controls, self.seed)
         self._numbers = count(1)
         pilot, adds, _ = source(((), 0, min(self.sampler.part_size, 4 * SMALLEST_PART)))
-        self._source = replace(source, margins=margins.for_regions())
+        self._source = replace(source, margins=replace(margins, frozen=True))
         self._none, self._usual = pilot.take(np.empty(0, dtype=int)), adds.mean(axis=0)
         self._demand = np.array(
             [self._expected(*self._targets(z)) for z in range(len(self._lines))]

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from raysynth.constraints.structural_zeros import unpack
+from raysynth.constraints.conditions import Condition
 from raysynth.errors import InputError
 from raysynth.groups.plan import POSITION, SIZE
 from raysynth.io.cells import Cells
@@ -18,7 +18,7 @@ from raysynth.io.table import CellTable, listed, require_name
 from raysynth.model.model import Model
 from raysynth.sampling.batch import Variables
 from raysynth.sampling.output import ZONE
-from raysynth.sampling.totals.conditions import Condition
+from raysynth.sampling.totals.conditions import parse_cell
 from raysynth.sampling.totals.zones import Zones
 from raysynth.schema import CODED, Column, Kind, Reading
 from raysynth.survey.members import first_rows, owners
@@ -118,22 +118,21 @@ def _controls(
 
 
 def _control(cells: dict[str, str], wanted: bool, model: Model) -> Control:
-    logic, unit = model.logic, cells.pop(UNIT, "").lower().removesuffix("s")
+    graph, unit = model.graph, cells.pop(UNIT, "").lower().removesuffix("s")
     if unit not in ("household", "person"):
         raise InputError("the unit must be household or person")
-    if unit == "household" and logic.plan is None:
+    if unit == "household" and model.plan is None:
         raise InputError(PERSONS_ALONE)
     conditions = {name: _condition(name, text, model) for name, text in cells.items()}
     states = {
-        name: logic.starts[logic.index[one.variable]]
-        + one.states(logic.encoders[logic.index[one.variable]])
-        for name, one in conditions.items()
+        n: (graph[c.variable], c.states(graph[c.variable].encoder)) for n, c in conditions.items()
     }
     if unit == "household":
-        states[HEAD] = logic.starts[[logic.index[POSITION]]]
+        states[HEAD] = graph[POSITION], np.array([0])
     for names in [*combinations(states, 1), *combinations(states, 2)] if wanted else ():
-        first, last = states[names[0]], states[names[-1]]
-        if unpack(logic.firm[first], logic.starts[-1])[:, last].all():
+        (node, first), (other, last) = states[names[0]], states[names[-1]]
+        is_open = model.constraints.hard_open({node.name: first}, other, np.arange(len(first)))
+        if not is_open[last].any():
             named = " with ".join(f"{n} = {cells[n]}" if n in cells else n for n in names)
             raise InputError(
                 f"the model cannot produce {named}, which is rare or absent in the survey"
@@ -142,9 +141,9 @@ def _control(cells: dict[str, str], wanted: bool, model: Model) -> Control:
 
 
 def _condition(name: str, text: str, model: Model) -> Condition:
-    logic, column = model.logic, Column(kind="numeric")
+    column = Column(kind="numeric")
     if name == HOUSEHOLD_SIZE and name not in model.variables:
-        if logic.plan is None:
+        if model.plan is None:
             raise InputError(PERSONS_ALONE)
         name = SIZE
     else:
@@ -153,14 +152,14 @@ def _condition(name: str, text: str, model: Model) -> Condition:
         column = model.schema.columns[name]
         if column.kind not in (*CODED, "numeric"):
             raise InputError(f"{name} is of the kind {column.kind}, which totals cannot count")
-    return Condition.parse(text, logic.encoders[logic.index[name]], column)
+    return parse_cell(text, model.graph[name].encoder, column)
 
 
 def _notes(controls: list[Control], model: Model) -> list[str]:
     """On what the totals may mean otherwise than they were read."""
     notes = []
     conditions = [condition for control in controls for condition in control.conditions]
-    for encoder in model.logic.encoders:
+    for encoder in model.graph.encoders:
         own = [one for one in conditions if one.variable == encoder.name]
         named = {label for one in own for label in one.labels}
         if unknown := sorted(named.difference(encoder.labels)):

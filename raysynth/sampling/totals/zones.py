@@ -6,18 +6,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from raysynth.encoding.graph import Level
 from raysynth.errors import InputError
-from raysynth.groups.plan import Stage
 from raysynth.io.cells import Cells
 from raysynth.io.dtypes import from_texts
 from raysynth.io.household_file import key_texts
 from raysynth.io.table import CellTable, require_name
 from raysynth.model.model import Model
 from raysynth.sampling.output import ZONE
-from raysynth.sampling.totals.conditions import Condition
+from raysynth.sampling.totals.conditions import parse_cell
 from raysynth.schema import Column
 
-Region = tuple[tuple[int, int], ...]  # variables, each with its state
+Region = tuple[tuple[str, int], ...]  # variables, each with its state
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,12 @@ class Zones:
         regions: list[Region] = [()] * len(keys)
         for name, answers in (found | stated).items():
             for zone, state in zip(peopled, _states(name, answers, model), strict=True):
-                regions[zone] += ((model.logic.index[name], state),)
+                regions[zone] += ((name, state),)
         return cls(of_line, regions, names, list(stated))
 
 
 def _may_be_region(name: str, model: Model) -> bool:
-    logic = model.logic
-    shared = logic.plan is None or logic.plan.stages[name] == Stage.HOUSEHOLD
-    return shared and not logic.encoders[logic.index[name]].numeric
+    return model.graph[name].level == Level.HOUSEHOLD and not model.graph[name].encoder.numeric
 
 
 def _look_up(keys: np.ndarray, places: CellTable, model: Model) -> dict[str, Cells]:
@@ -82,9 +80,9 @@ def _look_up(keys: np.ndarray, places: CellTable, model: Model) -> dict[str, Cel
 def _states(name: str, cells: Cells, model: Model) -> list[int]:
     if not _may_be_region(name, model):
         raise InputError(f"zones: {name} must be a categorical variable of the household")
-    encoder, states = model.logic.encoders[model.logic.index[name]], []
+    encoder, states = model.graph[name].encoder, []
     for text in cells.texts.to_pylist():
-        found = Condition.parse(text, encoder, model.schema.columns[name]).states(encoder)
+        found = parse_cell(text, encoder, model.schema.columns[name]).states(encoder)
         if len(found) != 1:
             raise InputError(f"zones: the model cannot produce {name} = {text}")
         states.append(int(found[0]))

@@ -1,0 +1,113 @@
+"""The variable graph: what each modelled variable is for, and in which order they are drawn.
+
+Beside the survey's columns, a model has hidden variables that are never written to the file.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+
+import numpy as np
+
+from raysynth.encoding.encoder import Encoder
+
+Formula = dict[str, float]  # a coefficient for each term; a term that is not a number counts as 0
+Formulas = dict[str, list[Formula]]  # by result, in order of preference
+
+CONSTANT = "(constant)"  # a term that is always 1
+FREE = "free"  # a gate's label where no formula holds; its other labels number the formulas
+WEIGHT_CLASS = "(weight class)"
+BINDING_SHARE = 0.9  # of a variable's numbers; a formula that gives fewer may give way to a rule
+
+
+class Role(Enum):
+    ANSWER = auto()  # a column of the survey
+    WEIGHT_CLASS = auto()  # the class of the row's sampling weight
+    GATE = auto()  # says which formula gives another variable in this row, if any
+    AUXILIARY = auto()  # drawn to tie a household together: its size, or an age gap
+    DERIVED = auto()  # computed from other members, and never drawn
+
+
+class Level(IntEnum):
+    """What a variable describes, in drawing order. A person alone is a household of one."""
+
+    HOUSEHOLD = 0  # drawn once, before the members
+    CONTEXT = 1  # the member's position, and answers of the head and of the previous member
+    MEMBER = 2
+    TOTALS = 3  # sums and counts over all members
+    CLOSING = 4  # household variables that follow from the totals, such as an income decile
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    encoder: Encoder
+    role: Role
+    level: Level
+    place: int  # in the drawing order; a sequential generator conditions on all earlier nodes
+    span: slice  # of its states, in the list of all variables' states
+    gate: "Node | None"
+    formulas: Mapping[int, Formula]  # by the state of the gate
+
+    @property
+    def name(self) -> str:
+        return self.encoder.name
+
+    @property
+    def parents(self) -> set[str]:
+        """The variables from which its formulas compute it."""
+        return terms_of(*self.formulas.values())
+
+    @property
+    def binding(self) -> bool:
+        """Whether its numbers so often follow a formula that no row may break one."""
+        following = sum(self.gate.encoder.shares[s] for s in self.formulas) if self.gate else 0
+        return following > BINDING_SHARE * sum(self.encoder.shares[len(self.encoder.labels) :])
+
+
+class VariableGraph:
+    """The nodes, by name. Iteration gives them in drawing order."""
+
+    def __init__(
+        self,
+        encoders: list[Encoder],
+        answers: Collection[str],
+        formulas: Formulas,
+        levels: Mapping[str, Level] | None,
+    ) -> None:
+        """`answers` names the survey's columns. `levels` is None where rows are persons alone."""
+        self.encoders, self.formulas = encoders, formulas
+        self.starts = np.cumsum([0, *(encoder.size for encoder in encoders)])  # of each span
+        self._nodes: dict[str, Node] = {}
+        roles = dict.fromkeys(map(gate_name, formulas), Role.GATE)
+        roles |= {WEIGHT_CLASS: Role.WEIGHT_CLASS} | dict.fromkeys(answers, Role.ANSWER)
+        for place, encoder in enumerate(encoders):
+            name = encoder.name
+            level = Level.HOUSEHOLD if levels is None else Level(levels[name])
+            hidden = Role.DERIVED if level in (Level.CONTEXT, Level.TOTALS) else Role.AUXILIARY
+            gate = self._nodes[gate_name(name)] if name in formulas else None
+            labels = enumerate(gate.encoder.labels if gate else ())
+            own = {state: formulas[name][int(label)] for state, label in labels if label.isdigit()}
+            span = slice(*self.starts[place : place + 2].tolist())
+            self._nodes[name] = Node(
+                encoder, roles.get(name, hidden), level, place, span, gate, own
+            )
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._nodes.values())
+
+    def __getitem__(self, name: str) -> Node:
+        return self._nodes[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._nodes
+
+    def at(self, *levels: Level) -> list[Node]:
+        return [node for node in self if node.level in levels]
+
+
+def gate_name(result: str) -> str:
+    return f"(formula of {result})"
+
+
+def terms_of(*formulas: Formula) -> set[str]:
+    return {term for formula in formulas for term in formula} - {CONSTANT}
