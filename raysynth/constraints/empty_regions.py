@@ -51,71 +51,24 @@ class TwoWayTable(NamedTuple):
 
 @numba.njit(cache=True, nogil=True)
 def grade_regions(
-    axes: list[Axis], households: np.ndarray, least: int, needed: np.ndarray, out: np.ndarray
+    first: Axis, second: Axis, blank: TwoWayTable, needed: np.ndarray, out: np.ndarray
 ) -> None:
-    """Set `out`, states by states, to 1 or 2 where the evidence reaches needed[0] or needed[1]."""
-    previous_row, largest = np.empty(len(households), np.int32), np.bincount(households).max()
-    for index, first in enumerate(axes):
-        for second in axes[:index]:
-            counts, last_row = _tabulate(first, second, households, previous_row)
-            if counts.min() >= least:
-                continue
-            ours = TwoWayTable(_summed(counts), last_row, previous_row, households, least, largest)
-            theirs = TwoWayTable(
-                _summed(counts.T.copy()),
-                last_row.T.copy(),
-                previous_row,
-                households,
-                least,
-                largest,
-            )
-            forward = _evidence(ours, first, second, needed)
-            evidence = np.maximum(forward, _evidence(theirs, second, first, needed).T)
-            soft, hard = _lowest_evidence(ours, evidence, first, second, needed[0])
-            for left, row in enumerate(first.places):
-                for right, column in enumerate(second.places):
-                    if evidence[left, right] >= soft:
-                        grade = 1 + (evidence[left, right] >= max(hard, needed[1]))
-                        out[row, column] = out[column, row] = grade
+    """Set `out`, states by states, to 1 or 2 where the evidence reaches needed[0] or needed[1].
 
-
-@numba.njit(cache=True, nogil=True)
-def _lowest_evidence(
-    table: TwoWayTable, evidence: np.ndarray, first: Axis, second: Axis, needed: float
-) -> np.ndarray:
-    """The evidence from which on a table's regions are rare, or within each TOLERATED share."""
-    expected, level_of = np.zeros(LEVELS), np.zeros(table.households[-1] + 1, np.uint8)
-    for left in range(len(evidence)):
-        for right in np.flatnonzero(evidence[left]):
-            level = min(LEVELS - 1, 1 + int(2 * np.log2(evidence[left, right] / needed)))
-            expected[level] += first.holders[left] * second.shares[right]
-            row = table.last_row[left, right]
-            while row != NONE:
-                level_of[table.households[row]] = max(level_of[table.households[row]], level)
-                row = table.previous_row[row]
-    inside, lowest = np.bincount(level_of, minlength=LEVELS), np.full(2, needed)
-    for grade, share in enumerate(TOLERATED):
-        total = 0
-        for level in range(LEVELS - 1, 0, -1):
-            total += inside[level] * (inside[level] > share * expected[level])
-            if total >= table.least:
-                lowest[grade] = needed * 2 ** (level / 2)
-                break
-    return lowest
-
-
-@numba.njit(cache=True, nogil=True)
-def _tabulate(
-    first: Axis, second: Axis, households: np.ndarray, previous_row: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.zeros((len(first.shares), len(second.shares)), np.int32)
-    last_row = np.full(counts.shape, NONE, np.int32)
+    `blank` supplies the households, and room for the linked lists.
+    """
+    height, width, households = len(first.shares), len(second.shares), blank.households
+    ours = TwoWayTable(
+        np.full((height + 1, width), 0, np.int32),
+        np.full((height, width), NONE, np.int32),
+        *blank[2:],
+    )
     for row in range(len(households)):
-        cell = np.uint32(first.states[row]), np.uint32(second.states[row])  # unsigned is faster
-        last = ours.last_row[cell]
+        left, right = np.uint32(first.states[row]), np.uint32(second.states[row])
+        last = ours.last_row[left, right]
         if last == NONE or households[np.uint32(last)] != households[row]:
-            counts[cell] += 1
-            ours.previous_row[row], ours.last_row[cell] = last, row
+            ours.above[left + np.uint32(1), right] += 1
+            ours.previous_row[row], ours.last_row[left, right] = last, row
     theirs = TwoWayTable(
         np.full((width + 1, height), 0, np.int32),
         np.full((width, height), NONE, np.int32),
@@ -172,8 +125,12 @@ def _lowest_evidence(inside: np.ndarray, expected: np.ndarray, share: float, lea
 def _evidence(table: TwoWayTable, first: Axis, second: Axis, needed: np.ndarray) -> np.ndarray:
     """For each cell, that of its best region: a block of `first` with states of `second`."""
     above, (height, width) = table.above, table.last_row.shape
-    evidence, every = np.zeros((height, width)), np.arange(width)
-    rare, partners = np.empty(width, np.bool_), np.full(height, NONE)
+    evidence, every = np.zeros((height, width)), np.empty(width, np.int64)
+    others, partners = np.empty(width, np.int64), np.empty(height, np.int64)
+    rare = np.zeros(width)
+    for state in range(width):
+        every[state] = state
+    partners[:] = NONE
     fixed, fixing_evidence = 0, 0.0
     for index in range(len(first.blocks)):
         block = first.blocks[index]
@@ -189,13 +146,16 @@ def _evidence(table: TwoWayTable, first: Axis, second: Axis, needed: np.ndarray)
                 total <= (table.least - 1) * table.largest
                 and _is_rare(table, low, high, every[state : state + 1])
             )
-            if rare[state] and holders * second.shares[state] >= needed[0]:
+            if not rare[state]:
+                partner = state
+                continue
+            others[count], count, unseen = state, count + 1, unseen + second.shares[state]
+            if holders * second.shares[state] >= needed[0]:
                 _mark(evidence, table, block, every[state : state + 1], holders, second, needed)
 
         # One answer alone is given: a skip pattern, or a code that fixes another.
-        others = np.flatnonzero(rare)
-        if len(others) == width - 1 and _is_rare(table, low, high, others):
-            _mark(evidence, table, block, others, holders, second, needed)
+        if count == width - 1 and _is_rare(table, low, high, others[:count]):
+            _mark(evidence, table, block, others[:count], holders, second, needed)
             if high == low + 1:
                 partners[low] = partner
                 fixed += unseen > 0.5
@@ -257,14 +217,16 @@ def _is_rare(table: TwoWayTable, low: int, high: int, states: np.ndarray) -> boo
     # A household is counted in each cell that has a member of it, so the total may be too high.
     if not table.least <= total <= (table.least - 1) * table.largest:
         return total < table.least
-    found, count = np.empty(table.least, table.households.dtype), 0
+    found, count = np.empty(table.least, np.int64), 0
     for left in range(low, high):
         for right in states:
             row = table.last_row[left, right]
             while row != NONE:
-                if table.households[row] not in found[:count]:
-                    found[count], count = table.households[row], count + 1
-                    if count == table.least:
-                        return False
+                found[count], place = table.households[row], 0
+                while found[place] != found[count]:
+                    place += 1
+                count += place == count  # a new household
+                if count == table.least:
+                    return False
                 row = table.previous_row[row]
     return True

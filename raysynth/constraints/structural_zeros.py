@@ -7,6 +7,8 @@ The sampler avoids every structural zero while it can. A *hard* one ("firm" in t
 crossed: it has several times the evidence, and is no mere limit on how large an amount gets.
 """
 
+from itertools import combinations
+
 import numpy as np
 from scipy.special import gammainccinv
 
@@ -56,15 +58,13 @@ class StructuralZeros(Constraint):
 def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
     """Flags of all structural zeros and of the hard ones, states by states."""
     # Imported here, as drawing rows does without numba.
-    from numba.typed import List
-
-    from raysynth.constraints.empty_regions import Axis, grade_regions
+    from raysynth.constraints.empty_regions import Axis, TwoWayTable, grade_regions
 
     table, exempt, bands, evidence, policy = search
     graph, starts = table.graph, table.graph.starts
     owner = np.repeat(np.arange(len(table.states)), np.diff(starts))
     rows = np.argsort(table.households, kind="stable")
-    households, axes = table.households[rows].astype(np.int32), List()
+    households, axes = table.households[rows].astype(np.int32), []
     for node in (node for node in graph if node.name not in exempt):
         encoder, states = node.encoder, table.states[node.place, rows]
         counts, labels = np.bincount(states, minlength=encoder.size), len(encoder.labels)
@@ -82,8 +82,12 @@ def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
     )
     needed = np.maximum(needed, [evidence, HARD * evidence])
     grades = np.zeros((starts[-1], starts[-1]), dtype=np.uint8)
-    if len(axes):
-        grade_regions(axes, households, policy.min_households, needed, grades)
+    no_cells, largest = np.empty((0, 0), np.int32), int(np.bincount(households).max())
+    blank = TwoWayTable(
+        no_cells, no_cells, households.copy(), households, policy.min_households, largest
+    )
+    for earlier, later in combinations(axes, 2):
+        grade_regions(later, earlier, blank, needed, grades)
     zeros, hard = grades > 0, grades > 1
 
     amounts = np.concatenate([_amounts(encoder) for encoder in graph.encoders])
