@@ -17,8 +17,7 @@ from raysynth.metrics.catalogue import METRICS
 from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.core.settings import MetricSettings
 from raysynth.metrics.findings import all_scores
-from raysynth.metrics.scoring import run_metrics
-from raysynth.metrics.threads import ThreadPool
+from raysynth.metrics.scoring import ThreadPool, run_metrics
 
 SURVEYS = {"eph_2019q1": ("PONDERA", ["CODUSU", "NRO_HOGAR"]), "casen_2020": ("expr", ["folio"])}
 HEADS = {"eph_2019q1": "CH03 == 1"}

@@ -9,7 +9,10 @@ import contextlib
 import io
 import math
 import multiprocessing
+import os
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -29,14 +32,14 @@ import raysynth as rs
 from benchmarks.surveys import read_bench
 from raysynth.metrics.core.points import Points
 from raysynth.metrics.core.reference import Reference
-from raysynth.metrics.fidelity.cells import Cells
-from raysynth.metrics.fidelity.tables import all_leads, table_errors
+from raysynth.metrics.fidelity.tables import CrossTables, all_leads, table_errors
 from raysynth.metrics.geometry.cramer_von_mises import mean_criterion
 from raysynth.metrics.geometry.neighbours import neighbour_scores
 from raysynth.metrics.geometry.svdd import fit_sphere
 from raysynth.metrics.geometry.wasserstein import wasserstein
 
 SAMPLED_LEADS = 4  # pandas makes the tables of this many pairs, and its time is scaled up
+SMALL_ROWS = 200
 
 
 def one_hot(real, *surveys) -> list[np.ndarray]:
@@ -70,6 +73,16 @@ def plain_wasserstein(real, synthetic, real_weights, synthetic_weights) -> float
     cost, log = ot.emd2(real_weights, synthetic_weights, costs, numItermax=10**10, log=True)
     assert log["result_code"] == 1, "POT did not converge"
     return cost
+
+
+def pot_import_seconds() -> float:
+    """In a fresh process that has loaded the metrics, with POT told to leave torch alone."""
+    code = (
+        "import time, raysynth.evaluation; start = time.process_time(); "
+        "import ot; print(time.process_time() - start)"
+    )
+    environment = os.environ | {"POT_BACKEND_DISABLE_PYTORCH": "1"}
+    return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
 
 def one_class_svm(rows, weights, gamma, nu) -> OneClassSVM:
@@ -148,6 +161,17 @@ class Bench:
         return Row("exact Wasserstein-1", "POT dense", took, spent, "2.5", gap(ours, theirs))
 
     @cached_property
+    def small_wasserstein(self) -> Row:
+        """POT is as fast on such a problem once it is loaded, so this row counts its import."""
+        sides = [one.take(np.arange(SMALL_ROWS)) for one in self.rows]
+        ours, spent = timed(wasserstein, *sides)
+        dense, weights = [one[:SMALL_ROWS] for one in self.dense], [one.weights for one in sides]
+        theirs, took = timed(plain_wasserstein, *dense, *weights)
+        loading = pot_import_seconds()
+        work, baseline = f"Wasserstein-1, {SMALL_ROWS} rows", f"POT, {loading:.2f} s to import"
+        return Row(work, baseline, took + loading, spent, "1", gap(ours, theirs))
+
+    @cached_property
     def neighbours(self) -> Row:
         from prdc import compute_prdc
 
@@ -171,8 +195,8 @@ class Bench:
     def tables(self) -> Row:
         count = len(self.train.variables)
         leads = all_leads(count, 3)
-        _, spent = timed(lambda: table_errors(Cells(*self.rows), leads))
-        cells = Cells(*self.rows)
+        _, spent = timed(lambda: table_errors(CrossTables(*self.rows), leads))
+        cells = CrossTables(*self.rows)
         some = [leads[i] for i in np.random.default_rng(0).permutation(len(leads))[:SAMPLED_LEADS]]
         triples = [cells.order[[*lead, k]] for lead in some for k in range(lead[1] + 1, count)]
         frames = [pd.DataFrame(one.levels.T).assign(weight=one.weights) for one in self.rows]
@@ -217,7 +241,15 @@ def evaluate_with_report(rows: int, copies: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    names = ["wasserstein", "neighbours", "svdd", "tables", "cvm", "evaluation"]
+    names = [
+        "wasserstein",
+        "small_wasserstein",
+        "neighbours",
+        "svdd",
+        "tables",
+        "cvm",
+        "evaluation",
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chosen", nargs="*", metavar="ROW", help=f"any of {', '.join(names)}")
     parser.add_argument("--rows", type=int, default=12_133, help="a side")

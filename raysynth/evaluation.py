@@ -1,6 +1,7 @@
 """Scores of a synthetic file, the thresholds that it misses, and its report."""
 
 import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
 from html import escape
@@ -14,35 +15,31 @@ import pandas as pd
 from pydantic import field_validator
 
 from raysynth.atomic import write_text
-from raysynth.disclosure.gate import LIMITS
+from raysynth.disclosure.gate import LIMITS, MOST_OVERLAP
 from raysynth.disclosure.policy import Policy
 from raysynth.errors import InputError
 from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.core.reference import Pool, Reference
-from raysynth.metrics.core.settings import MetricSettings
+from raysynth.metrics.core.settings import Analysis, MetricSettings
 from raysynth.metrics.disclosure.copies import copy_excess
-from raysynth.metrics.findings import FileSize, Findings, all_scores
-from raysynth.metrics.scoring import Outcome, run_metrics
-from raysynth.metrics.tasks import NoResult
-from raysynth.metrics.threads import ThreadPool
-from raysynth.metrics.thresholds import check_thresholds
+from raysynth.metrics.findings import FileSize, Findings, all_scores, check_thresholds
+from raysynth.metrics.scoring import MetricOutcome, NoResult, ThreadPool, run_metrics
 from raysynth.report.answers import summarise
 from raysynth.report.page import render
 from raysynth.report.wording import Wording
 from raysynth.survey.survey import Survey, Table
 from raysynth.survey.variable import MISSING
 
-MOST_OVERLAP = 0.1  # of the holdout, that may repeat training rows beyond chance
-NEARLY_ALL, LEAST_ANSWERS = 0.9, 100
+NEARLY_ALL, LEAST_ANSWERS = 0.9, 100  # the share, and the number, of answers that show a recoding
 
 
 class EvaluationSettings(MetricSettings):
-    """The `[evaluation]` table of a job file."""
+    """The `[evaluation]` table of a job file. `evaluate` describes each setting."""
 
     thresholds: dict[str, float] = {}  # noqa: RUF012  (pydantic copies defaults)
-    extras: bool = False  # also run the slow metrics
-    skip: tuple[str, ...] = ()  # metrics to leave out
+    extras: bool = False
+    skip: tuple[str, ...] = ()
 
     @field_validator("thresholds")
     @classmethod
@@ -74,8 +71,13 @@ class EvaluationSettings(MetricSettings):
                 raise InputError(f"setting thresholds: {name} is {reason}")
 
 
+DEFAULT = EvaluationSettings()
+
+
 @dataclass(frozen=True, repr=False)
 class Evaluation:
+    """What `evaluate` found. It prints as a summary, and a notebook shows it as the report."""
+
     findings: Findings
     wording: Wording
 
@@ -91,6 +93,7 @@ class Evaluation:
         return [check.sentence for check in self.findings.checks if check.status == "missed"]
 
     def summary(self) -> str:
+        """The report's first screen, as plain text."""
         return summarise(self.findings, self.wording)
 
     def __repr__(self) -> str:
@@ -110,17 +113,16 @@ class Evaluation:
         return pd.DataFrame.from_dict(lines, orient="index")
 
     def to_json(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write every score, every threshold and the data of the report's figures."""
         content = {"scores": self.scores, "missed": self.missed, **asdict(self.findings)}
         for outcome in content["metrics"].values():
             for name, score in outcome["scores"].items():
                 score |= asdict(MEASURES[name])
-        write_text(
-            Path(path).expanduser(),
-            json.dumps(content, allow_nan=False, ensure_ascii=False),
-            overwrite,
-        )
+        text = json.dumps(content, allow_nan=False, ensure_ascii=False)
+        write_text(Path(path).expanduser(), text, overwrite)
 
     def to_html(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write the report as one page, without scripts or requests."""
         write_text(Path(path).expanduser(), render(self.findings, self.wording), overwrite)
 
 
@@ -131,18 +133,48 @@ def evaluate(
     *,
     seed: int = 0,
     pool: Pool | None = None,
-    **settings: Any,
+    thresholds: Mapping[str, float] = DEFAULT.thresholds,
+    analyses: Sequence[Analysis | Mapping[str, Any]] = DEFAULT.analyses,
+    keys: Sequence[str] = DEFAULT.keys,
+    targets: Sequence[str] = DEFAULT.targets,
+    min_households: int = DEFAULT.min_households,
+    extras: bool = DEFAULT.extras,
+    skip: Collection[str] = DEFAULT.skip,
+    neighbours: int = DEFAULT.neighbours,
+    nu: float = DEFAULT.nu,
+    replicate_scale: float | None = DEFAULT.replicate_scale,
+    exact_rows: int = DEFAULT.exact_rows,
+    exact_tables: int = DEFAULT.exact_tables,
+    subsample_rows: int = DEFAULT.subsample_rows,
+    repeats: int = DEFAULT.repeats,
 ) -> Evaluation:
-    """Score a synthetic file against the `real` rows that its generator saw.
+    """Score a `synthetic` file against the `real` rows that its generator saw.
 
-    `holdout` holds real households that it did not see. The keywords are the fields of
-    `EvaluationSettings`. A `pool` must hold a `Reference` of the same real rows and holdout.
+    Args:
+        holdout: Real households that the generator never saw.
+        seed: Fixes every subsample.
+        pool: Runs the metrics in place of threads. It must hold the same real rows and holdout.
+        thresholds: Limits on scores by name, such as {"auc": 0.7}, beside those on copying.
+        analyses: Estimates to compare, such as {"kind": "mean", "variable": "pay", "by": "sex"}.
+        keys: The variables that an intruder knows.
+        targets: Those that an intruder wants. Analyses, keys and targets are picked if not given.
+        min_households: The fewest households that anything shown may describe.
+        extras: Also run the slow metrics.
+        skip: The names of metrics to leave out.
+        neighbours: The k of density, coverage and Kullback-Leibler divergence.
+        nu: The share of weight left outside SVDD's sphere.
+        replicate_scale: The factor on the sum of squared replicate deviations; inferred if None.
+        exact_rows: The rows a side up to which metrics on all distances are exact.
+        exact_tables: The number of three-way tables up to which all are made.
+        subsample_rows: The rows a side of a subsample beyond `exact_rows`, and of a yardstick.
+        repeats: The number of subsamples behind an estimate.
     """
+    given = {name: one for name, one in locals().items() if name in DEFAULT.valid_names()}
     if not isinstance(real, Survey):
         raise InputError("the real data must be a Survey: raysynth.Survey(frame, weight=...)")
     if seed < 0:
         raise InputError("the seed must not be negative")
-    chosen = EvaluationSettings.parse(settings)
+    chosen = EvaluationSettings.parse(given)
     chosen.check(real)
     files = {"real": real, "synthetic": real.read_like(synthetic)}
     if holdout is not None:
@@ -161,7 +193,7 @@ def evaluate(
     names = [name for name in names if name not in outcomes]
     outcomes |= run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
     for name, reason in left_out.items():
-        outcomes[name] = Outcome.without_values(name, NoResult("unavailable", reason))
+        outcomes[name] = MetricOutcome.without_values(name, NoResult("unavailable", reason))
     weighting = f"with the weight {real.schema.weight}" if real.schema.weight else "unweighted"
     notes = [
         f"In the {role} file: {note}"
@@ -170,29 +202,19 @@ def evaluate(
         if file.notes != real.notes  # a part of the real survey has that one's
     ]
     if clipped := [name for name in real.answers if any(name in one for one in reference.limits)]:
-        notes.append(
-            f"Outliers in {listed(clipped)} count as the nearest other value, to hide them."
-        )
+        outliers = f"Outliers in {listed(clipped)}"
+        notes.append(f"{outliers} count as the nearest other value, to hide them.")
     encoded = reference.train_rows, reference.encode(files["synthetic"]), reference.holdout_rows
-    findings = Findings(
-        seed,
-        chosen.min_households,
-        notes,
-        [f"Scored by raysynth {version('raysynth')}, {weighting}."],
-        {
-            role: FileSize.of(one)
-            for role, one in zip(files, encoded, strict=False)
-            if one is not None
-        },
-        list(real.answers),
-        check_thresholds(all_scores(outcomes), chosen.thresholds),
-        {name: outcomes[name] for name in METRICS},
-    )
+    sizes = {role: FileSize.of(one) for role, one in zip(files, encoded, strict=False) if one}
+    origin = [f"Scored by raysynth {version('raysynth')}, {weighting}."]
+    checks = check_thresholds(all_scores(outcomes), chosen.thresholds)
+    metrics, least = {name: outcomes[name] for name in METRICS}, chosen.min_households
+    findings = Findings(seed, least, notes, origin, sizes, list(real.answers), checks, metrics)
     return Evaluation(findings, Wording(real.schema))
 
 
 def check_holdout(reference: Reference) -> None:
-    """Controls that were also trained on would make a copy of them look innocent."""
+    """Refuse a holdout that was trained on: copies of its rows would look like chance."""
     if reference.holdout is not None and not reference.holdout.weighted:
         raise InputError(f"the holdout lacks the weight {reference.train.schema.weight!r}")
     holdout = reference.holdout_rows
@@ -204,7 +226,7 @@ def check_holdout(reference: Reference) -> None:
 
 
 def _check_codes(real: Survey, synthetic: Survey) -> None:
-    """A column that is coded otherwise would hide every copy."""
+    """Refuse a column in other codes than the survey's, which would hide every copy."""
     for name, variable in real.answers.items():
         codes = synthetic.variables[name].codes_in((MISSING, *variable.labels), -2)
         if np.sum(codes == -2) <= NEARLY_ALL * np.count_nonzero(codes):

@@ -1,5 +1,6 @@
 """Spoiled files are caught by the right measure, unseen real rows pass, and nothing leaks."""
 
+import inspect
 import json
 import pickle
 import re
@@ -365,6 +366,14 @@ def test_no_estimate_of_holdout_respondents_reaches_any_output(real, unseen, tmp
     assert not set(numbers) & set(frame.income[frame.income > 1])
 
 
+def test_help_shows_every_setting_with_its_default():
+    parameters = inspect.signature(rs.evaluate).parameters
+    for name, default in EvaluationSettings():
+        assert parameters[name].default == default and f" {name}: " in rs.evaluate.__doc__
+    with pytest.raises(rs.InputError, match="unknown setting 'neighbors'"):
+        EvaluationSettings.parse({"neighbors": 3})
+
+
 def test_settings_survive_toml():
     analysis = {"kind": "share", "variable": "a", "value": 1, "where": {"b": ["x", 2]}}
     settings = EvaluationSettings(analyses=[analysis], thresholds={"auc": 0.7}, keys=["b"])
@@ -383,7 +392,6 @@ def test_settings_survive_toml():
         ({"analyses": [{"kind": "mean", "variable": "sex"}]}, "needs a numeric"),
         ({"analyses": [{"kind": "share", "variable": "sex", "value": "X"}]}, "no answer 'X'"),
         ({"analyses": [{"kind": "linear", "variable": "age"}]}, "need predictors"),
-        ({"neighbors": 3}, "unknown setting"),
     ],
 )
 def test_bad_settings_are_named(real, unseen, settings, message):

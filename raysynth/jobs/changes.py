@@ -11,6 +11,7 @@ from raysynth.io.table import listed
 from raysynth.model.model import Model
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import MISSING, Variable
+from raysynth.survey.variance import share_variances
 
 NEW_CODE = 3  # times the rarity threshold; with fewer households it may just have been rare before
 CLASSES = 12  # of a number
@@ -83,19 +84,17 @@ def _new_codes(survey: Survey, name: str, encoder: Encoder, policy: Policy) -> l
 
 
 def _drift(survey: Survey, name: str, encoder: Encoder, new_codes: list[str]) -> float:
-    """0 where two samples of this size could differ by as much."""
+    """Total variation between the waves; 0 where sampling alone could explain it."""
     variable: Variable = survey.variables[name]
     shares, states = np.array(encoder.shares), encoder.encode(variable)
     classes = coarse_classes(encoder, shares, CLASSES) if encoder.bins else np.arange(encoder.size)
     is_new = np.isin([label or "blank" for label in variable.labels], new_codes)
     counted = (states != UNKNOWN) | np.append(is_new, True)[variable.codes]
     cells = np.append(classes, classes.max() + 1)[states[counted]]
-    now = np.bincount(cells, survey.weights[counted], classes.max() + 2)
-    before = np.bincount(classes, shares, len(now))
-    drift = float(np.abs(now / max(now.sum(), 1e-300) - before).sum() / 2)
-    # The variance of each share, from its households' weights, is taken for both waves.
-    pairs, places = np.unique(survey.households[counted] * len(now) + cells, return_inverse=True)
-    masses = np.bincount(places, survey.weights[counted]) / survey.population
-    variances = np.bincount(pairs % len(now), masses**2, len(now)) * np.maximum(0, 1 - before)
+    weights, size = survey.weights[counted] / survey.weights[counted].sum(), classes.max() + 2
+    now, before = np.bincount(cells, weights, size), np.bincount(classes, shares, size)
+    drift = float(np.abs(now - before).sum() / 2)
+    # Each wave is taken to have this one's variance v, so a share's mean gap is sqrt(4 v / pi).
+    variances = share_variances(cells, survey.households[counted], weights, size)
     noise = np.sqrt(4 * variances / np.pi).sum() / 2
     return round(drift, 3) if drift > max(NOISE_FACTOR * noise, LEAST_DRIFT) else 0.0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from raysynth.metrics.core.reference import Pool, Reference
-from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.rows import CodedRows
 from raysynth.metrics.objective import Objective, objective_scores, rows_to_score
 from raysynth.sampling.blocks import over_threads
 from raysynth.survey.survey import Survey
@@ -29,7 +29,7 @@ class Fold:
         known = reference.train_rows.joined(reference.holdout_rows)
         return objective_scores(known, holdout, rows, self.objective, self.number)["objective"]
 
-    def _part(self, rows: Rows) -> Rows:
+    def _part(self, rows: CodedRows) -> CodedRows:
         return rows.take(np.flatnonzero(rows.households % FOLDS == self.number))
 
 

@@ -10,7 +10,7 @@ from raysynth.jobs.job import Job
 from raysynth.metrics.catalogue import METRICS
 from raysynth.metrics.core.reference import Pool, Reference
 from raysynth.metrics.findings import all_scores
-from raysynth.metrics.scoring import Outcome, Score, run_metrics
+from raysynth.metrics.scoring import MetricOutcome, Score, run_metrics
 from raysynth.report.comparison import PARTS, REAL, REPEATED, SCORES, Contender, metrics_for
 from raysynth.survey.survey import Survey
 
@@ -48,7 +48,9 @@ class Scoreboard:
         chosen = np.random.default_rng(self.job.seed).permutation(len(file))[:rows]
         return file.take(np.sort(chosen))
 
-    def _measure(self, file: pd.DataFrame | Survey, scores: tuple[str, ...]) -> dict[str, Outcome]:
+    def _measure(
+        self, file: pd.DataFrame | Survey, scores: tuple[str, ...]
+    ) -> dict[str, MetricOutcome]:
         synthetic, settings = self.reference.train.read_like(file), self.job.evaluation
         names = metrics_for(scores)
         return run_metrics(names, self.reference, synthetic, settings, 0, self.pool, False)

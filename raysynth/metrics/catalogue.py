@@ -1,47 +1,36 @@
-"""Every metric. A line here puts it in the evaluation, the report and the contract test."""
+"""Every metric, by the name that the setting `skip` takes."""
 
-from raysynth.metrics.core.base import Measure, Metric
-from raysynth.metrics.disclosure import attacks, copies, household_exposure, keys
-from raysynth.metrics.disclosure import dcr as closest
-from raysynth.metrics.disclosure import nndr as shadows
-from raysynth.metrics.fidelity import (
-    associations,
-    classifier,
-    household_tables,
-    robustness,
-    tables,
-    variables,
-)
-from raysynth.metrics.geometry import cramer_von_mises, frechet, neighbours, svdd, wasserstein
-from raysynth.metrics.plausibility import household_faults, impossible, supports, zeros
-from raysynth.metrics.utility import estimates, prediction
+from importlib import import_module
 
+from raysynth.metrics.core.base import Metric
+
+# A line here (a module with a METRIC) adds a metric to evaluate, the report and the contract tests.
+MODULES = {
+    "variables": "fidelity.variables",
+    "tables": "fidelity.tables",
+    "associations": "fidelity.associations",
+    "classifier": "fidelity.propensity",
+    "robustness": "fidelity.robustness",
+    "wasserstein": "geometry.wasserstein",
+    "neighbours": "geometry.neighbours",
+    "svdd": "geometry.svdd",
+    "frechet": "geometry.frechet",
+    "cramer_von_mises": "geometry.cramer_von_mises",
+    "impossible": "plausibility.impossible",
+    "zeros": "plausibility.zeros",
+    "supports": "plausibility.supports",
+    "estimates": "utility.estimates",
+    "prediction": "utility.prediction",
+    "copies": "disclosure.copies",
+    "shadows": "disclosure.nndr",
+    "closest": "disclosure.dcr",
+    "attacks": "disclosure.attacks",
+    "keys": "disclosure.keys",
+    "household_tables": "fidelity.household_tables",
+    "household_faults": "plausibility.household_faults",
+    "household_exposure": "disclosure.household_exposure",
+}
 METRICS: dict[str, Metric] = {
-    "variables": variables.METRIC,
-    "tables": tables.METRIC,
-    "associations": associations.METRIC,
-    "classifier": classifier.METRIC,
-    "robustness": robustness.METRIC,
-    "wasserstein": wasserstein.METRIC,
-    "neighbours": neighbours.METRIC,
-    "svdd": svdd.METRIC,
-    "frechet": frechet.METRIC,
-    "cramer_von_mises": cramer_von_mises.METRIC,
-    "impossible": impossible.METRIC,
-    "zeros": zeros.METRIC,
-    "supports": supports.METRIC,
-    "estimates": estimates.METRIC,
-    "prediction": prediction.METRIC,
-    "copies": copies.METRIC,
-    "shadows": shadows.METRIC,
-    "closest": closest.METRIC,
-    "attacks": attacks.METRIC,
-    "keys": keys.METRIC,
-    "household_tables": household_tables.METRIC,
-    "household_faults": household_faults.METRIC,
-    "household_exposure": household_exposure.METRIC,
+    name: import_module(f"raysynth.metrics.{module}").METRIC for name, module in MODULES.items()
 }
-
-MEASURES: dict[str, Measure] = {
-    name: measure for metric in METRICS.values() for name, measure in metric.measures.items()
-}
+MEASURES = {name: one for metric in METRICS.values() for name, one in metric.measures.items()}

@@ -8,26 +8,21 @@ from raysynth.disclosure.gate import LIMITS
 from raysynth.errors import InputError
 from raysynth.metrics.core.base import NotApplicableError
 from raysynth.metrics.core.reference import Reference
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.disclosure.dcr import Closest
-from raysynth.metrics.fidelity.cells import Cells
-from raysynth.metrics.fidelity.classifier import Contest
-from raysynth.metrics.fidelity.tables import sampled_errors
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.disclosure.dcr import ClosestRecords
+from raysynth.metrics.fidelity.propensity import PropensityModel
+from raysynth.metrics.fidelity.tables import CrossTables, sampled_errors
 from raysynth.metrics.geometry.wasserstein import wasserstein
 from raysynth.metrics.plausibility.impossible import find_unseen, shares_flagged
 from raysynth.survey.survey import Survey
 
 Objective = Literal["quality", "wasserstein"]
 
-MOST_SYNTHETIC = 20_000
-TABLE_LEADS = 200
-TABLE_ROWS = 25_000
-PAIR_ROWS = 10_000
-CLASSIFIER_ROWS = 4_000
-TRANSPORT_ROWS = 1_500
-CLOSEST_ROWS = 2_000
-TABLE_FACTOR = 5.0  # a point of table error costs as much as 5 points of AUC
-PAIR_FACTOR = 0.5
+# The sizes of the samples behind each part. Smaller ones make trials quicker and ranks noisier.
+MOST_SYNTHETIC, TABLE_ROWS, PAIR_ROWS = 20_000, 25_000, 10_000
+CLASSIFIER_ROWS, TRANSPORT_ROWS, CLOSEST_ROWS = 4_000, 1_500, 2_000
+TABLE_LEADS = 200  # pairs of variables, each crossed with every later one
+TABLE_FACTOR, PAIR_FACTOR = 5.0, 0.5  # points of AUC for one of table error, or of impossible rows
 
 
 def score_trial(
@@ -43,7 +38,7 @@ def score_trial(
     rows = reference.encode(synthetic)
     scores = objective_scores(train.joined(holdout), holdout, rows, objective, seed)
     sample = rows.thinned(CLOSEST_ROWS, np.random.default_rng(seed))
-    closest = Closest.of(train, holdout, sample, np.random.default_rng(seed))
+    closest = ClosestRecords.of(train, holdout, sample, np.random.default_rng(seed))
     return scores | {
         "nearer_share": closest.nearer,
         "memorised_share": closest.memorised,
@@ -52,26 +47,27 @@ def score_trial(
 
 
 def rows_to_score(holdout_rows: int, objective: Objective) -> int:
-    """The paper compares files of one size. Tables and the classifier gain from a larger one."""
+    """Wasserstein-1 is taken between files of one size. The other parts gain from more rows."""
     return holdout_rows if objective == "wasserstein" else min(4 * holdout_rows, MOST_SYNTHETIC)
 
 
 def objective_scores(
-    known: Rows, holdout: Rows, synthetic: Rows, objective: Objective, seed: int
+    known: CodedRows, holdout: CodedRows, synthetic: CodedRows, objective: Objective, seed: int
 ) -> dict[str, float]:
     """The objective and its parts. A pair that none of the `known` rows has may be impossible."""
     if objective == "wasserstein":
         return dict.fromkeys(("objective", "wasserstein"), wasserstein(holdout, synthetic))
 
-    def thinned(rows: Rows, size: int) -> Rows:
+    def thinned(rows: CodedRows, size: int) -> CodedRows:
         return rows.thinned(size, np.random.default_rng(seed))
 
     rng = np.random.default_rng(seed)
-    cells = Cells(thinned(holdout, TABLE_ROWS), thinned(synthetic, TABLE_ROWS))
+    cells = CrossTables(thinned(holdout, TABLE_ROWS), thinned(synthetic, TABLE_ROWS))
     tvd = float(sampled_errors(cells, TABLE_LEADS, rng)["tvd"])
+    sides = holdout.thinned(CLASSIFIER_ROWS, rng), synthetic.thinned(CLASSIFIER_ROWS, rng)
     try:
-        contest = Contest(holdout, synthetic, CLASSIFIER_ROWS, rng)
-        classified = {"auc": contest.auc(contest.fit(contest.is_synthetic)[0])}
+        propensity = PropensityModel(*sides, rng)
+        classified = {"auc": propensity.auc(propensity.fit(propensity.is_synthetic)[0])}
     except NotApplicableError:
         classified = {}
     sample = thinned(synthetic, PAIR_ROWS)
@@ -82,7 +78,5 @@ def objective_scores(
         "tvd_3": tvd,
         **classified,
         **pairs,
-        "wasserstein": wasserstein(
-            thinned(holdout, TRANSPORT_ROWS), thinned(synthetic, TRANSPORT_ROWS)
-        ),
+        "wasserstein": wasserstein(*(thinned(one, TRANSPORT_ROWS) for one in (holdout, synthetic))),
     }

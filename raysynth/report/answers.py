@@ -5,20 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from raysynth.disclosure.gate import LIMITS, WARNINGS
+from raysynth.disclosure import gate
 from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
+from raysynth.metrics.fidelity.variables import VariableFit
 from raysynth.metrics.findings import Findings
 from raysynth.report.wording import Wording, percent
 
 Tone = Literal["good", "mixed", "bad", "unknown"]
-
-SURPRISING = 4.5  # standard deviations; real rows stay under it in all of 150 variables
-NOTICEABLE = 0.005  # of the population
-CLOSE_RATIO, FAR_RATIO = 1.35, 2.0  # of table error to that of real rows
-CLOSE_AUC, FAR_AUC = 0.65, 0.9
-FEW_IMPOSSIBLE, MANY_IMPOSSIBLE = 0.02, 0.15  # beyond real rows' share
-COMMON_MATCHES = 0.5  # of real rows; beyond it, chance explains most of a plain copy
 
 
 @dataclass(frozen=True)
@@ -36,19 +30,19 @@ def decision(findings: Findings) -> tuple[Tone, str]:
     if missed:
         return "bad", f"The file misses {missed} of {len(statuses)} thresholds{rest}"
     # The default ones say nothing of quality, so meeting them earns no colour.
-    only_defaults = {check.score for check in findings.checks} == LIMITS.keys()
+    only_defaults = {check.score for check in findings.checks} == gate.LIMITS.keys()
     tone: Tone = "unknown" if unchecked or only_defaults else "good"
     kind = "thresholds on copying" if only_defaults else "thresholds"
     return tone, f"The file meets {statuses.count('met')} of {len(statuses)} {kind}{rest}"
 
 
-def variables_by_surprise(findings: Findings) -> list[dict[str, Any]]:
+def variables_by_surprise(findings: Findings) -> list[VariableFit]:
     variables = findings.metrics["variables"].details.get("variables", [])
     return sorted(variables, key=lambda one: (-one["surprise"], -one["tvd"]))
 
 
-def is_off(variable: dict[str, Any]) -> bool:
-    return variable["surprise"] > SURPRISING and variable["tvd"] > NOTICEABLE
+def is_off(variable: VariableFit) -> bool:
+    return variable["surprise"] > gate.SURPRISING and variable["tvd"] > gate.NOTICEABLE
 
 
 def pair_errors(findings: Findings) -> tuple[np.ndarray, np.ndarray] | None:
@@ -91,12 +85,14 @@ def population(findings: Findings) -> Answer:
     elif variables:
         evidence.append("No single variable is off by more than sampling explains.")
     if auc is not None:
-        evidence.append(
-            f"A classifier tells it from real rows with AUC {auc:.2f}; 0.50 is guessing."
-        )
-    if table.matched > FAR_RATIO * table.yardstick + NOTICEABLE or (auc or 0) > FAR_AUC:
+        told = f"A classifier tells it from real rows with AUC {auc:.2f}"
+        evidence.append(f"{told}; 0.50 is guessing.")
+    if (
+        table.matched > gate.FAR_RATIO * table.yardstick + gate.NOTICEABLE
+        or (auc or 0) > gate.FAR_AUC
+    ):
         return Answer(question, "bad", "No, it is clearly unlike real rows.", evidence)
-    if off or table.matched > CLOSE_RATIO * table.yardstick or (auc or 0) > CLOSE_AUC:
+    if off or table.matched > gate.CLOSE_RATIO * table.yardstick or (auc or 0) > gate.CLOSE_AUC:
         return Answer(question, "mixed", "In part: some differences show.", evidence)
     return Answer(question, "good", "About as well as real rows do.", evidence)
 
@@ -116,23 +112,21 @@ def plausibility(findings: Findings) -> Answer:
     if homes.value is not None and homes.yardstick is not None:
         of_homes = homes.value - homes.yardstick
         evidence.insert(
-            0 if of_homes > max(excess, FEW_IMPOSSIBLE) else len(evidence),
+            0 if of_homes > max(excess, gate.FEW_IMPOSSIBLE) else len(evidence),
             f"{percent(homes.value)} of the households break a pattern, such as one head or a "
             f"true total; so do {percent(homes.yardstick)} of real ones.",
         )
         excess = max(excess, of_homes)
-    if excess > MANY_IMPOSSIBLE:
+    if excess > gate.MANY_IMPOSSIBLE:
         return Answer(question, "bad", "No, many are impossible.", evidence)
-    if excess > FEW_IMPOSSIBLE:
+    if excess > gate.FEW_IMPOSSIBLE:
         return Answer(question, "mixed", "Most are, but not all.", evidence)
     return Answer(question, "good", "Yes, as far as pairs of answers show.", evidence)
 
 
 def exposure(findings: Findings) -> Answer:
     question, scores = "Is anyone exposed?", findings.scores
-    whole, near, nearer = (
-        scores[name] for name in ("copy_share", "near_copy_share", "nearer_share")
-    )
+    whole, near, nearer = scores["copy_share"], scores["near_copy_share"], scores["nearer_share"]
     evidence = []
     if whole.value is not None:
         evidence.append(
@@ -151,25 +145,27 @@ def exposure(findings: Findings) -> Answer:
             f"{percent(nearer.value)} are nearer to a training row than to an unseen one; "
             "50% is chance."
         )
-    lows = {name: (scores[name].interval or (scores[name].value or 0,))[0] for name in WARNINGS}
-    signs = [name for name, limit in WARNINGS.items() if lows[name] > limit]
+    lows = {
+        name: (scores[name].interval or (scores[name].value or 0,))[0] for name in gate.WARNINGS
+    }
+    signs = [name for name, limit in gate.WARNINGS.items() if lows[name] > limit]
     signs += ["copy_share"] if findings.metrics["copies"].details.get("noticed") else []
     if signs:
         shown = (f"{MEASURES[name].title}: {percent(scores[name].value)}." for name in signs)
         evidence.insert(0, " ".join(shown))
-    unmade = [MEASURES[name].title.lower() for name in WARNINGS if scores[name].value is None]
+    unmade = [MEASURES[name].title.lower() for name in gate.WARNINGS if scores[name].value is None]
     if unmade:
         why = "" if "holdout" in findings.files else " without a holdout"
         evidence.append(f"Could not be checked{why}: {listed(unmade)}.")
 
-    values = {name: scores[name].value for name in LIMITS}
-    if any((values[name] or 0) > limit for name, limit in LIMITS.items()):
+    values = {name: scores[name].value for name in gate.LIMITS}
+    if any((values[name] or 0) > limit for name, limit in gate.LIMITS.items()):
         return Answer(question, "bad", "Yes, it copies or nearly copies respondents.", evidence)
     if signs:
         return Answer(question, "mixed", "There are signs that it remembers people.", evidence)
     if whole.value is None:
         return Answer(question, "unknown", "Not checked.", evidence)
-    if (whole.yardstick or 0) > COMMON_MATCHES:
+    if (whole.yardstick or 0) > gate.COMMON_MATCHES:
         headline = "Real rows match too often to tell copies from chance."
         return Answer(question, "unknown", headline, evidence)
     if unmade:
@@ -187,18 +183,18 @@ def worst(findings: Findings, wording: Wording) -> list[str]:
         lost = f", and the answers of {percent(variable['lost'])} never occur"
         faults.append(
             f"{variable['variable']}: {percent(variable['tvd'])} of people would have to change "
-            f"their answer to match the survey{lost if variable['lost'] > NOTICEABLE else ''}."
+            f"their answer to match the survey{lost if variable['lost'] > gate.NOTICEABLE else ''}."
         )
     for cell in findings.metrics["impossible"].details.get("commonest", [])[:1]:
         both = " together with ".join(f"“{wording.statement(one)}”" for one in cell["answers"])
         faults.append(f"{percent(cell['share'])} of people give {both}, which no respondent does.")
     for pair in worst_pairs(findings, 1):
-        if pair["error"] > FAR_RATIO * pair["real"] + NOTICEABLE:
+        if pair["error"] > gate.FAR_RATIO * pair["real"] + gate.NOTICEABLE:
             faults.append(
                 f"The table of {' by '.join(pair['names'])} has {percent(pair['error'])} of people "
                 f"in the wrong cell; for real rows it is {percent(pair['real'])}."
             )
-    if (findings.scores["auc"].value or 0) > CLOSE_AUC:
+    if (findings.scores["auc"].value or 0) > gate.CLOSE_AUC:
         giveaways = findings.metrics["classifier"].details["giveaways"][:3]
         names = [one["variable"] for one in giveaways if one["loss"] > giveaways[0]["loss"] / 10]
         faults += [f"What gives the file away to a classifier: {listed(names)}."] if names else []
@@ -229,16 +225,13 @@ def summarise(findings: Findings, wording: Wording) -> str:
     unmet = [check.sentence for check in findings.checks if check.status != "met"]
     faults = [fault for fault in worst(findings, wording) if fault not in unmet]
     lines += [f"What is worst? {fault}" for fault in faults[:1]]
-    return "\n".join(
-        [*findings.notes, *lines, decision(findings)[1], *(f"  {one}" for one in unmet)]
-    )
+    lines += [decision(findings)[1], *(f"  {one}" for one in unmet)]
+    return "\n".join([*findings.notes, *lines])
 
 
 def worst_member_pairs(findings: Findings, count: int) -> list[tuple[str, float, float]]:
     """Variables, each with its error among pairs of members and that of real households."""
-    outcome = findings.metrics["household_tables"]
-    ours, real = (
-        one.get("pairs", {}) for one in (outcome.matched_details, outcome.yardstick_details)
-    )
+    found = findings.metrics["household_tables"]
+    ours, real = (one.get("pairs", {}) for one in (found.matched_details, found.yardstick_details))
     names = sorted(ours.keys() & real.keys(), key=lambda name: (real[name] - ours[name], name))
     return [(name, ours[name], real[name]) for name in names[:count]]

@@ -1,12 +1,12 @@
-"""The WGAN paper's tables and figures for several synthetic files, as a page and as CSV."""
+"""Annoye and Heuchenne's tables and figures for several synthetic files, as a page and as CSV."""
 
 from dataclasses import dataclass, field
 
 import pandas as pd
 
-from raysynth.metrics.catalogue import MEASURES, METRICS
+from raysynth.metrics.catalogue import METRICS
 from raysynth.metrics.findings import all_scores
-from raysynth.metrics.scoring import Outcome, Score
+from raysynth.metrics.scoring import MetricOutcome, Score
 from raysynth.report.page import environment
 
 REAL = "real rows"
@@ -20,7 +20,7 @@ PARTS = (  # Table 7
     "svdd_centre_norm_difference",
     "svdd_centre_distance",
 )
-TALK = ("srmse_3", "ssciot", "wasserstein_dcr")
+TALK = ("srmse_3", "ssciot", "wasserstein_dcr")  # from Darsel (2025)
 OTHERS = ("tvd_3", "auc", "impossible_share", "nearer_share")
 SCORES = (*PAPER, *TALK, *OTHERS)
 COSTS = {"search_cpu_seconds": "Search, CPU seconds", "fit_cpu_seconds": "Final fit, CPU seconds"}
@@ -39,7 +39,7 @@ class Contender:
     costs: dict[str, float] = field(default_factory=dict)
     failure: str = ""
 
-    def take(self, outcomes: dict[str, Outcome]) -> None:
+    def take(self, outcomes: dict[str, MetricOutcome]) -> None:
         self.scores = all_scores(outcomes)
         self.curves = outcomes["neighbours"].details
 
@@ -79,4 +79,4 @@ class Comparison:
     def html(self) -> str:
         groups = {"PAPER": PAPER, "TALK": TALK, "OTHERS": OTHERS, "PARTS": PARTS, "COSTS": COSTS}
         page = environment().get_template("comparison.html")
-        return page.render(comparison=self, REPEATED=REPEATED, MEASURES=MEASURES, **groups)
+        return page.render(comparison=self, REPEATED=REPEATED, **groups)

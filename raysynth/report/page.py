@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from raysynth.disclosure import gate
 from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.findings import Findings
@@ -26,19 +27,9 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {
-        "number": wording.number,
-        "percent": wording.percent,
-        "listed": listed,
-        "whole": "{:,}".format,
-    }
-    templates.globals |= {
-        "answers": answers,
-        "charts": charts,
-        "METRICS": METRICS,
-        "MEASURES": MEASURES,
-        "TOPICS": TOPICS,
-    }
+    templates.filters.update(number=wording.number, percent=wording.percent, listed=listed)
+    templates.filters["whole"] = "{:,}".format
+    templates.globals.update(answers=answers, charts=charts, METRICS=METRICS, MEASURES=MEASURES)
     return templates
 
 
@@ -46,4 +37,4 @@ def render(findings: Findings, words: wording.Wording) -> str:
     templates = environment()
     # Globals, because imported macros do not see the arguments of `render`.
     templates.globals |= {"findings": findings, "scores": findings.scores, "words": words}
-    return templates.get_template("page.html").render()
+    return templates.get_template("page.html").render(TOPICS=TOPICS, gate=gate)

@@ -6,10 +6,13 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from raysynth.io.table import listed
+from raysynth.metrics.utility.estimates import EstimateLine
 from raysynth.schema import Schema
 from raysynth.survey.variable import MISSING
 
 NO_VALUE = "\N{EN DASH}"
+TITLES = {"mean": "Mean", "total": "Total", "share": "Shares"}
+TITLES |= {"linear": "Linear regression", "logistic": "Logistic regression"}
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -60,7 +63,7 @@ class Wording:
         return end if end.startswith("under") else f"{end} or less" if end else "any number"
 
     def _edge(self, variable: str, edge: float | None, at: str, past: str) -> str:
-        """A bin that holds one value ends at the very next floating-point number."""
+        """A bin of one value ends at the next float: 40.00000000000001 reads as past 40."""
         if edge is None:
             return ""
         before = math.nextafter(edge, -math.inf)
@@ -76,28 +79,16 @@ class Wording:
         subject, percentile = analysis["variable"], 100 * analysis["quantile"]
         if analysis["value"] is not None:
             subject += f" = {analysis['value']}"
-        title = {
-            "mean": "Mean of {}",
-            "total": "Total of {}",
-            "share": "Shares of {}",
-            "quantile": "Median of {}"
-            if percentile == 50
-            else f"Percentile {percentile:g} of {{}}",
-            "linear": "Linear regression of {}",
-            "logistic": "Logistic regression of {}",
-        }[analysis["kind"]].format(subject)
-        kept = [
-            f"{name} is {' or '.join(map(str, one))}" for name, one in analysis["where"].items()
-        ]
-        for word, names in (
-            ("on", analysis["predictors"]),
-            ("by", analysis["by"]),
-            ("where", kept),
-        ):
+        quantile = "Median" if percentile == 50 else f"Percentile {percentile:g}"
+        title = f"{TITLES.get(analysis['kind'], quantile)} of {subject}"
+        where = analysis["where"].items()
+        kept = [f"{name} is {' or '.join(map(str, one))}" for name, one in where]
+        clauses = {"on": analysis["predictors"], "by": analysis["by"], "where": kept}
+        for word, names in clauses.items():
             title += f" {word} {listed(list(names), 99)}" if names else ""
         return title
 
-    def line(self, analysis: dict[str, Any], line: dict[str, Any]) -> str:
+    def line(self, analysis: dict[str, Any], line: EstimateLine) -> str:
         parts = [self.statement(answer) for answer in (*line["domain"], line["term"]) if answer]
         if analysis["predictors"] and not line["term"]:
             parts.append("intercept")

@@ -1,31 +1,62 @@
-"""Weighted estimates, each with every row's influence on it."""
+"""Weighted estimators, with the influence functions that Taylor linearisation needs."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from raysynth.errors import NotConvergedError
 
-NEWTON_STEPS = 25
+SLACK = 1e-12  # a cumulative share this near a level has reached it, whatever the rounding
+NEWTON_STEPS = 25  # as in R's glm
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True)
+class Distribution:
+    """The weighted empirical distribution function of one number."""
+
+    values: np.ndarray  # distinct, ascending
+    cumulative: np.ndarray  # the share below each value, then 1
+
+    @classmethod
+    def of(cls, numbers: np.ndarray, weights: np.ndarray) -> Self:
+        """Rows without a number are left out."""
+        held = ~np.isnan(numbers)
+        values, index = np.unique(numbers[held], return_inverse=True)
+        totals = np.cumsum(np.bincount(index, weights[held]))
+        return cls(values, np.append(0.0, totals / totals[-1] if len(totals) else []))
+
+    def at_most(self, numbers: ArrayLike) -> np.ndarray:
+        return self.cumulative[np.searchsorted(self.values, numbers, "right")]
+
+    def midpoint(self, numbers: np.ndarray) -> np.ndarray:
+        """The share below each number, plus half the share at it."""
+        return (self.cumulative[np.searchsorted(self.values, numbers)] + self.at_most(numbers)) / 2
+
+    def quantile(self, shares: ArrayLike) -> np.ndarray:
+        """The least value at or below which each share lies."""
+        index = np.searchsorted(self.cumulative[1:], np.asarray(shares) - SLACK)
+        return self.values[np.minimum(index, len(self.values) - 1)]
+
+
+class Estimate(NamedTuple):
     values: np.ndarray  # NaN for a term that these rows cannot estimate
     influence: np.ndarray  # rows by terms; its weighted sum is the estimate's error, to first order
 
 
-def means(columns: np.ndarray, weights: np.ndarray) -> Fit:
+def means(columns: np.ndarray, weights: np.ndarray) -> Estimate:
     values = weights @ columns / weights.sum()
-    return Fit(values, (columns - values) / weights.sum())
+    return Estimate(values, (columns - values) / weights.sum())
 
 
-def totals(columns: np.ndarray, weights: np.ndarray, population: float) -> Fit:
-    return Fit(population * weights @ columns, population * columns)
+def totals(columns: np.ndarray, weights: np.ndarray, population: float) -> Estimate:
+    return Estimate(population * weights @ columns, population * columns)
 
 
-def regression(terms: np.ndarray, outcome: np.ndarray, weights: np.ndarray, logistic: bool) -> Fit:
-    """Newton's method, which takes one step for a linear model."""
+def regression(terms: np.ndarray, y: np.ndarray, weights: np.ndarray, logistic: bool) -> Estimate:
+    """Weighted regression of y by Newton's method, which takes one step for a linear model."""
     sizes = np.sqrt(weights @ terms**2 / weights.sum())
     present = sizes > 0
     x = terms[:, present] / sizes[present]
@@ -36,13 +67,13 @@ def regression(terms: np.ndarray, outcome: np.ndarray, weights: np.ndarray, logi
         fitted = expit(x @ beta) if logistic else x @ beta
         curvature = weights * fitted * (1 - fitted) if logistic else weights
         try:
-            influence = np.linalg.solve((x.T * curvature) @ x, x.T * (outcome - fitted)).T
+            influence = np.linalg.solve((x.T * curvature) @ x, x.T * (y - fitted)).T
         except np.linalg.LinAlgError:
             break
         step = weights @ influence
         if np.abs(step).max() < 1e-9 if logistic else count:
-            fit = Fit(np.full(len(sizes), np.nan), np.zeros(terms.shape))
+            fit = Estimate(np.full(len(sizes), np.nan), np.zeros(terms.shape))
             fit.values[present], fit.influence[:, present] = beta, influence
-            return Fit(*(part / np.where(present, sizes, 1) for part in fit))
+            return Estimate(*(part / np.where(present, sizes, 1) for part in fit))
         beta += step
     raise NotConvergedError("it did not converge; a predictor may settle the outcome")

@@ -10,7 +10,7 @@ from benchmarks.metrics import one_hot
 from raysynth.metrics.catalogue import METRICS
 from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.core.settings import MetricSettings
-from raysynth.metrics.tasks import Job
+from raysynth.metrics.scoring import MetricTask
 from raysynth.survey.survey import Survey
 
 
@@ -46,8 +46,8 @@ class Files:
         return Files({role: change(frame) for role, frame in self.frames.items()})
 
     def run(self, metric, **settings):
-        job = Job(metric, 0, MetricSettings(**settings), (10**6, 10**6), detailed=True)
-        return METRICS[metric].compute(job.case(self.reference, self.synthetic))
+        task = MetricTask(metric, 0, MetricSettings(**settings), (10**6, 10**6), detailed=True)
+        return METRICS[metric].compute(task.case(self.reference, self.synthetic))
 
     def dense(self):
         """The holdout's and the synthetic file's one-hot rows, and then their shares."""

@@ -13,12 +13,11 @@ from sklearn.metrics import r2_score
 from benchmarks.metrics import plain_total_variation
 from raysynth.disclosure.policy import Policy
 from raysynth.disclosure.rare_values import ValueCounts
-from raysynth.metrics.core.bins import fit_edges
 from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.scheme import fit_edges
 from raysynth.metrics.core.settings import MetricSettings
-from raysynth.metrics.fidelity.classifier import Contest
-from raysynth.metrics.scoring import run_metrics
-from raysynth.metrics.threads import ThreadPool
+from raysynth.metrics.fidelity.propensity import PropensityModel
+from raysynth.metrics.scoring import ThreadPool, run_metrics
 from raysynth.survey.survey import Survey
 
 CATEGORICAL, NUMERIC = ["colour", "sex", "job"], ["age", "hours", "pay"]
@@ -168,13 +167,15 @@ def test_the_robustness_curve_ends_at_the_score_itself(files):
 
 def test_auc_and_pmse_equal_their_definitions(files):
     sides = files.reference.holdout_rows, files.reference.encode(files.synthetic)
-    contest = Contest(*sides, 1_000, np.random.default_rng(0))
-    chances = contest.fit(contest.is_synthetic)[0]
-    (p, q), (w, v) = np.split(chances, [len(sides[0])]), (one.weights for one in sides)
-    assert contest.auc(chances) == approx(w @ ((np.sign(q - p[:, None]) + 1) / 2) @ v)
+    propensity = PropensityModel(*sides, np.random.default_rng(0))
+    scores = propensity.fit(propensity.is_synthetic)[0]
+    (p, q), (w, v) = np.split(scores, [len(sides[0])]), (one.weights for one in sides)
+    assert propensity.auc(scores) == approx(w @ ((np.sign(q - p[:, None]) + 1) / 2) @ v)
     pmse = (w @ (p - 0.5) ** 2 + v @ (q - 0.5) ** 2) / 2
-    assert contest.pmse(contest.is_synthetic, chances) == approx(pmse, rel=1e-5)
-    assert not set(contest.households[contest.fold]) & set(contest.households[~contest.fold])
+    assert propensity.pmse(propensity.is_synthetic, scores) == approx(pmse, rel=1e-5)
+    assert not set(propensity.households[propensity.fold]) & set(
+        propensity.households[~propensity.fold]
+    )
 
 
 @pytest.mark.parametrize("seed", range(60))

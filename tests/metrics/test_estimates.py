@@ -11,11 +11,11 @@ from pytest import approx
 from raysynth.metrics.catalogue import METRICS
 from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.core.settings import MetricSettings
-from raysynth.metrics.core.uncertainty import Z
-from raysynth.metrics.tasks import Job
-from raysynth.metrics.utility.analysis import overlap
+from raysynth.metrics.scoring import MetricTask
+from raysynth.metrics.utility.estimates import overlap
 from raysynth.survey.design import Design
 from raysynth.survey.survey import Survey
+from raysynth.survey.variance import Z
 
 ANALYSES = [
     {"kind": "mean", "variable": "pay", "by": ["sex"]},
@@ -70,8 +70,8 @@ def survey_of(frame):
 
 
 def analyse(real, synthetic, analyses):
-    job = Job("estimates", 0, MetricSettings(analyses=analyses), (10**6, 10**6))
-    return METRICS["estimates"].compute(job.case(Reference(real), synthetic)).details["analyses"]
+    task = MetricTask("estimates", 0, MetricSettings(analyses=analyses), (10**6, 10**6))
+    return METRICS["estimates"].compute(task.case(Reference(real), synthetic)).details["analyses"]
 
 
 def estimates(real, analyses):

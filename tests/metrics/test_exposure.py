@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 from pytest import approx
-from scipy.stats import binomtest
 
-from raysynth.metrics.core.uncertainty import share_interval
-from raysynth.metrics.disclosure.dcr import Closest, wasserstein_2
-from raysynth.survey.distribution import Distribution
+from raysynth.metrics.disclosure.dcr import ClosestRecords, wasserstein_2
+from raysynth.survey.estimators import Distribution
 
 NUMERIC = ["age", "hours", "pay"]
 NAMES = ["colour", "sex", "job", *NUMERIC]
@@ -65,7 +63,9 @@ def test_closest_records_equal_brute_force(files):
     to_train, to_holdout = (talk_distances(files, synthetic, part) for part in (train, holdout))
     reference, weights, size = files.reference, synthetic.weight.to_numpy(), len(holdout)
     thinned, rows = reference.train_rows.take(np.arange(size)), reference.encode(files.synthetic)
-    found = Closest.of(thinned, reference.holdout_rows, rows, np.random.default_rng(0)).scores()
+    found = ClosestRecords.of(
+        thinned, reference.holdout_rows, rows, np.random.default_rng(0)
+    ).scores()
 
     ours, theirs = to_train[:, :size].min(axis=1), to_holdout.min(axis=1)
     counts = files.synthetic.weights.astype(int)
@@ -133,10 +133,3 @@ def test_attacks_equal_brute_force(files):
     )
     for name, (low, high) in result.intervals.items():
         assert low < result.values[name] < high
-
-
-def test_a_share_s_interval_is_wilson_s_and_counts_a_household_once():
-    hits, rows = np.arange(80) < 13, np.arange(80)
-    expected = tuple(binomtest(13, 80).proportion_ci(method="wilson"))
-    assert share_interval(hits, rows) == approx(expected)
-    assert share_interval(np.repeat(hits, 4), np.repeat(rows, 4)) == approx(expected)

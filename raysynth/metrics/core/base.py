@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from raysynth.metrics.core.reference import Reference
-from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.rows import CodedRows
 from raysynth.metrics.core.settings import MetricSettings
 
 Topic = Literal["distribution", "geometry", "plausibility", "use", "exposure", "households"]
@@ -21,15 +21,15 @@ class NotApplicableError(Exception):
 class Case:
     """Two files to compare. For a yardstick, real rows take the place of the synthetic ones."""
 
-    real: Rows
-    synthetic: Rows
+    real: CodedRows
+    synthetic: CodedRows
     reference: Reference
     settings: MetricSettings
     rng: np.random.Generator
     detailed: bool = True  # whether anyone will read details that take time
 
     @property
-    def holdout(self) -> Rows:
+    def holdout(self) -> CodedRows:
         if self.reference.holdout_rows is None:
             raise NotApplicableError("needs a holdout of real rows that the generator never saw")
         return self.reference.holdout_rows
@@ -41,7 +41,7 @@ class Result:
     details: dict[str, Any] = field(default_factory=dict)  # plain data that may be published
     yardsticks: dict[str, float] = field(default_factory=dict)  # if the metric finds its own
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)  # 95%
-    errors: dict[str, float] = field(default_factory=dict)  # standard, of values that it sampled
+    errors: dict[str, float] = field(default_factory=dict)  # standard errors, where it sampled
     reason: str = ""  # why any declared score is not among the values
 
 
@@ -53,7 +53,7 @@ class Measure:
     ideal: float | None = 0.0  # None: whatever real rows score
     better: Literal["lower", "higher", "nearer"] = "lower"  # nearer to the ideal, on either side
     percent: bool = False  # a share, which the report shows as a percentage
-    counts_rows: bool = False  # as for a metric, where its other scores do not
+    counts_rows: bool = False  # as `Metric.counts_rows`, for this score alone
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class Metric:
 
     title: str
     topic: Topic
-    method: str
+    method: str  # as the report explains it
     compute: Callable[[Case], Result]
     measures: Mapping[str, Measure]
     against: Literal["holdout", "train", "own"] = "holdout"
     pairwise: bool = False  # needs all distances, so large files are subsampled
-    most_rows: int | None = None  # a side, beyond which it is subsampled whatever the settings
-    counts_rows: bool = False  # a weight of 2 is not the same to it as two rows
-    charts_yardstick: bool = False  # its details on real stand-ins are fit to publish too
+    most_rows: int | None = None  # larger files are subsampled to this, whatever the settings
+    counts_rows: bool = False  # a row of weight 2 scores otherwise than two rows of weight 1
+    charts_yardstick: bool = False  # the details of its yardstick may be published too
     extra: bool = False  # slow, and run only on request

@@ -10,10 +10,11 @@ import numba
 import numpy as np
 import pandas as pd
 
-from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.rows import CodedRows
 
 TILE = 512  # rows of the right-hand file whose answers stay in the processor's cache
-BLOCK_CELLS = 4_000_000
+BLOCK_CELLS = 4_000_000  # distances at a time, which take 16 MB
+Arrays = tuple[np.ndarray, ...]  # how a compiled kernel takes arrays that belong together
 
 
 @dataclass(frozen=True)
@@ -26,22 +27,20 @@ class Points:
     mismatch: float
 
     @classmethod
-    def standardised(cls, rows: Rows) -> Self:
-        """The WGAN paper's space: standard scores and one-hot categories."""
+    def standardised(cls, rows: CodedRows) -> Self:
+        """Annoye and Heuchenne's space: standard scores and one-hot categories."""
         numbers = np.empty_like(rows.numbers)
-        for index, scale in enumerate(rows.scheme.scales):
+        for index, scale in enumerate(rows.scheme.scales.values()):
             numbers[index] = np.nan_to_num((rows.numbers[index] - scale.mean) / scale.deviation)
         return cls((rows.codes + 1).astype(np.uint16), numbers, rows.weights, 2.0)
 
     @classmethod
-    def ranked(cls, rows: Rows, variables: list[int] | None = None) -> Self:
-        """The talk's space, on these variables or all: numbers are mid-point quantiles."""
+    def ranked(cls, rows: CodedRows, variables: list[int] | None = None) -> Self:
+        """Darsel's space, on these variables or all: numbers are mid-point quantiles."""
         chosen = list(range(len(rows.codes))) if variables is None else variables
         ranks = [
-            np.where(np.isnan(column), 0.5, scale.ranks.midpoint(column))
-            for index, column, scale in zip(
-                rows.scheme.numeric, rows.numbers, rows.scheme.scales, strict=True
-            )
+            np.where(np.isnan(rows.number(index)), 0.5, scale.ranks.midpoint(rows.number(index)))
+            for index, scale in rows.scheme.scales.items()
             if index in chosen
         ]
         categories = (rows.codes[chosen] + 1).astype(np.uint16)
@@ -80,7 +79,8 @@ def distance_blocks(
     Differences are taken one by one, in double precision, and rounded once. A matrix product
     would leave noise that parts equal rows and breaks ties.
     """
-    height = height or block_height(len(right))
+    columns = right.categories, right.numbers
+    height = height or max(16, BLOCK_CELLS // len(right))
     for start in range(0, len(left), height):
         rows = np.arange(start, min(start + height, len(left)))
         part = left.take(rows)
@@ -88,22 +88,15 @@ def distance_blocks(
             yield rows, squares_on_device(part, right, "cuda")
         else:
             block = np.empty((len(rows), len(right)), np.float32)
-            _fill(
-                part.categories, part.numbers, right.categories, right.numbers, left.mismatch, block
-            )
+            _fill(block, (part.categories, part.numbers), columns, left.mismatch)
             yield rows, block
-
-
-def block_height(width: int) -> int:
-    return max(16, BLOCK_CELLS // width)
 
 
 def squares_on_device(left: Points, right: Points, device: str) -> np.ndarray:
     import torch
 
     def apart(first: np.ndarray, second: np.ndarray, power: int) -> torch.Tensor:
-        tensors = (torch.tensor(side.T, device=device).double() for side in (first, second))
-        ours, theirs = tensors
+        ours, theirs = (torch.tensor(side.T, device=device).double() for side in (first, second))
         return torch.cdist(ours, theirs, power, compute_mode="donot_use_mm_for_euclid_dist")
 
     mismatches = apart(left.categories.astype(np.int32), right.categories.astype(np.int32), 0)
@@ -122,14 +115,8 @@ def _has_cuda() -> bool:
 
 
 @numba.njit(cache=True, nogil=True)
-def _fill(
-    categories: np.ndarray,
-    numbers: np.ndarray,
-    other_categories: np.ndarray,
-    other_numbers: np.ndarray,
-    mismatch: float,
-    block: np.ndarray,
-) -> None:
+def _fill(block: np.ndarray, left: Arrays, right: Arrays, mismatch: float) -> None:
+    (categories, numbers), (other_categories, other_numbers) = left, right
     for start in range(0, block.shape[1], TILE):
         width = min(TILE, block.shape[1] - start)
         counts, sums = np.empty(width, np.uint16), np.empty(width)

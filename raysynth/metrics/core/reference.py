@@ -1,4 +1,4 @@
-"""The real data that synthetic files are scored against, and the seam that spreads the work."""
+"""The real data that synthetic files are scored against, and the protocol of a pool of workers."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -11,8 +11,8 @@ import numpy as np
 from raysynth.disclosure.outliers import outlier_limits, trim_weights
 from raysynth.disclosure.policy import Policy
 from raysynth.groups.structure import Structure
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.core.scheme import Scheme
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.core.scheme import CodingScheme
 from raysynth.survey.survey import Survey
 
 Limits = dict[str, tuple[float, float]]  # of the variables that have outliers
@@ -28,10 +28,8 @@ class Reference:
     def __init__(
         self, train: Survey, holdout: Survey | None = None, policy: Policy | None = None
     ) -> None:
-        self.train = train
-        self.holdout = holdout
-        self.policy = policy or Policy()
-        self._latest: tuple[Survey, Rows] | None = None
+        self.train, self.holdout, self.policy = train, holdout, policy or Policy()
+        self._latest: tuple[Survey, CodedRows] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Encodings are quicker to make again than to send."""
@@ -43,20 +41,20 @@ class Reference:
         return [_limits(survey, self.policy) for survey in self._real]
 
     @cached_property
-    def scheme(self) -> Scheme:
-        return Scheme.of(self._protected, self.policy)
+    def scheme(self) -> CodingScheme:
+        return CodingScheme.of(self._protected, self.policy)
 
     @cached_property
-    def train_rows(self) -> Rows:
-        return Rows.of(self._protected[0], self.scheme)
+    def train_rows(self) -> CodedRows:
+        return CodedRows.of(self._protected[0], self.scheme)
 
     @cached_property
-    def holdout_rows(self) -> Rows | None:
-        return None if self.holdout is None else Rows.of(self._protected[1], self.scheme)
+    def holdout_rows(self) -> CodedRows | None:
+        return None if self.holdout is None else CodedRows.of(self._protected[1], self.scheme)
 
     @cached_property
     def _real(self) -> list[Survey]:
-        """A holdout that `read_like` gave has not had its weights trimmed yet."""
+        """The training rows, then any holdout, whose weights are trimmed here as theirs were."""
         if self.holdout is None:
             return [self.train]
         holdout = copy.copy(self.holdout)
@@ -71,13 +69,11 @@ class Reference:
     def structure(self) -> Structure:
         return Structure.of(self.train, self.policy)
 
-    def encode(self, synthetic: Survey) -> Rows:
+    def encode(self, synthetic: Survey) -> CodedRows:
         latest = self._latest
         if latest is None or latest[0] is not synthetic:
-            latest = self._latest = (
-                synthetic,
-                Rows.of(_clipped(synthetic, self.limits[0]), self.scheme),
-            )
+            rows = CodedRows.of(_clipped(synthetic, self.limits[0]), self.scheme)
+            latest = self._latest = synthetic, rows
         return latest[1]
 
 
@@ -94,10 +90,8 @@ def _clipped(survey: Survey, limits: Limits) -> Survey:
     clipped = copy.copy(survey)
     clipped.variables = dict(survey.variables)
     for name, ends in limits.items():
-        variable = survey.variables[name]
-        clipped.variables[name] = replace(
-            variable, numbers=np.asarray(variable.numbers).clip(*ends)
-        )
+        numbers = np.asarray(survey.variables[name].numbers).clip(*ends)
+        clipped.variables[name] = replace(survey.variables[name], numbers=numbers)
     return clipped
 
 

@@ -1,4 +1,4 @@
-"""A file in the arrays that all metrics share."""
+"""A survey file coded as the arrays that all metrics share."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,30 +7,30 @@ import numpy as np
 import pandas as pd
 
 from raysynth.disclosure.copy_filter import answer_hashes
-from raysynth.metrics.core.scheme import Scheme
+from raysynth.metrics.core.scheme import CodingScheme
 from raysynth.survey.design import Design
 from raysynth.survey.survey import Survey
 
-TOTAL_MASS = 2**52
-CHARTED_LABELS = 12
+TOTAL_MASS = 2**52  # a double holds every integer up to this exactly
+CHARTED_LABELS = 12  # the most bars for labels in a variable's figure
 
 
 @dataclass(frozen=True)
-class Rows:
+class CodedRows:
     """Arrays are variables by rows, so that a variable's answers lie side by side in memory."""
 
-    scheme: Scheme
+    scheme: CodingScheme
     codes: np.ndarray  # each answer's label, or NUMBER
     levels: np.ndarray  # each answer's label or bin
     numbers: np.ndarray  # of the numeric variables only; NaN where the answer is a label
     weights: np.ndarray  # sum to 1
     households: np.ndarray  # numbered from 0
-    household_ratios: np.ndarray  # of the household's weight to the row's
+    household_ratios: np.ndarray  # the household's weight over the row's
     population: float
     design: Design
 
     @classmethod
-    def of(cls, survey: Survey, scheme: Scheme) -> Self:
+    def of(cls, survey: Survey, scheme: CodingScheme) -> Self:
         codes = np.empty((len(scheme.codings), len(survey)), np.int32)
         levels, numbers = np.empty_like(codes), []
         for index, coding in enumerate(scheme.codings):
@@ -49,6 +49,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.weights)
 
+    @property
+    def household_count(self) -> int:
+        return int(self.households.max()) + 1
+
     def take(self, rows: np.ndarray) -> Self:
         return replace(
             self,
@@ -63,7 +67,7 @@ class Rows:
 
     def shuffled_order(self, rng: np.random.Generator) -> np.ndarray:
         """Row numbers, household by household in a random order."""
-        return np.argsort(rng.permutation(self.households.max() + 1)[self.households], stable=True)
+        return np.argsort(rng.permutation(self.household_count)[self.households], stable=True)
 
     def thinned(self, size: int, rng: np.random.Generator) -> Self:
         """At most `size` rows, drawn as whole households with equal chances."""
@@ -71,7 +75,7 @@ class Rows:
 
     def halves(self, rng: np.random.Generator) -> tuple[Self, Self]:
         """Two parts that share no household."""
-        count = self.households.max() + 1
+        count = self.household_count
         first = (rng.permutation(count) < count // 2)[self.households]
         return self.take(np.flatnonzero(first)), self.take(np.flatnonzero(~first))
 
@@ -86,7 +90,7 @@ class Rows:
             levels=np.hstack([self.levels, other.levels]),
             numbers=np.hstack([self.numbers, other.numbers]),
             weights=weights / weights.sum(),
-            households=np.append(self.households, other.households + self.households.max() + 1),
+            households=np.append(self.households, other.households + self.household_count),
             household_ratios=np.append(self.household_ratios, other.household_ratios),
             design=Design(),
         )
@@ -107,13 +111,10 @@ class Rows:
     def charted(self, variable: int, size: int = 0) -> np.ndarray:
         """Flags the levels that get a bar of their own. The others share one, which is safe."""
         levels, shown = self.levels[variable], self.common(variable, size)
-        shares, bins = (
-            np.bincount(levels, self.weights, len(shown)),
-            self.scheme.codings[variable].bins,
-        )
-        shown[bins + np.argsort(-shares[bins:] * shown[bins:], stable=True)[CHARTED_LABELS:]] = (
-            False
-        )
+        shares = np.bincount(levels, self.weights, len(shown))
+        bins = self.scheme.codings[variable].bins
+        heaviest = bins + np.argsort(-shares[bins:] * shown[bins:], stable=True)
+        shown[heaviest[CHARTED_LABELS:]] = False
         # An unsafe remainder could be had by subtraction, so it takes in the smallest bars.
         while shown.any() and (rest := ~shown[levels]).any():
             if self.scheme.policy.is_safe(self.households[rest], self.weights[rest]):
@@ -122,7 +123,7 @@ class Rows:
         return shown
 
     def answer_hashes(self, variable: int, binned: bool = False) -> np.ndarray:
-        """64 bits for each row's answer, such that their sum identifies a set of answers."""
+        """A 64-bit hash of each row's answer. A sum of them identifies a combination of answers."""
         if binned:
             return answer_hashes(variable, self.levels[variable], None)
         numbers = self.number(variable) if self.scheme.codings[variable].scale else None

@@ -7,17 +7,42 @@ import numpy as np
 
 from raysynth.disclosure.policy import Policy
 from raysynth.disclosure.rare_values import ValueCounts
-from raysynth.metrics.core.bins import fit_edges
-from raysynth.survey.distribution import Distribution
+from raysynth.survey.estimators import SLACK, Distribution
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import NUMBER, Variable
 
+BINS = 10  # deciles
 MAX_NEW_LABELS = 100  # beyond these, a file's unknown labels share a code, which bounds tables
+
+
+def fit_edges(counts: ValueCounts) -> np.ndarray:
+    """Edges of bins that are closed on the left, and that may be published.
+
+    A value with a tenth of the weight or more has a bin to itself, and the other values are cut
+    at their weighted deciles. No bin is rare, though one may be empty.
+    """
+    values, shares = counts.values, counts.weights / counts.weights.sum()
+    alone = counts.frequent & ((shares >= 1 / BINS - SLACK) | (len(values) <= BINS))
+    spikes, cuts = values[alone], []
+    if not alone.all():
+        rest = Distribution.of(values[~alone], shares[~alone])
+        deciles = np.unique(rest.quantile(np.arange(1, BINS) / BINS))
+        cuts = [counts.substitute(cut) for cut in deciles[deciles > rest.values[0]]]
+    edges = [-np.inf]
+    for edge in np.unique([*cuts, *spikes, *np.nextafter(spikes, np.inf)]):
+        sides = counts.between(edges[-1], edge), counts.between(edge, np.inf)
+        # An edge beside an empty bin would reveal an extreme, unless it is a common value (spike).
+        bounds_spike = edge in spikes or np.nextafter(edge, -np.inf) in spikes
+        if all(
+            counts.frequent_together(side) or (bounds_spike and not len(side)) for side in sides
+        ):
+            edges.append(edge)
+    return np.array(edges[1:])
 
 
 @dataclass(frozen=True)
 class Scale:
-    edges: np.ndarray
+    edges: np.ndarray  # of a numeric variable's bins
     mean: float
     deviation: float
     ranks: Distribution  # of training and holdout rows together, so that it favours neither
@@ -69,7 +94,7 @@ class Coding:
 
 
 @dataclass(frozen=True)
-class Scheme:
+class CodingScheme:
     codings: tuple[Coding, ...]
     policy: Policy
 
@@ -90,8 +115,8 @@ class Scheme:
     @property
     def numeric(self) -> list[int]:
         """The positions of the numeric variables."""
-        return [index for index, coding in enumerate(self.codings) if coding.scale]
+        return list(self.scales)
 
     @property
-    def scales(self) -> list[Scale]:
-        return [coding.scale for coding in self.codings if coding.scale]
+    def scales(self) -> dict[int, Scale]:
+        return {index: coding.scale for index, coding in enumerate(self.codings) if coding.scale}

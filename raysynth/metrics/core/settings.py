@@ -1,4 +1,4 @@
-"""What a user can choose about the scores."""
+"""What a user can choose about the scores. `raysynth.evaluate` describes each setting."""
 
 from typing import Annotated, Literal, Self
 
@@ -35,15 +35,15 @@ class Analysis(Settings):
 
 
 class MetricSettings(Settings):
-    analyses: tuple[Analysis, ...] = ()  # none: some are picked
-    keys: Names = ()  # what an intruder knows; none: some are picked
-    targets: Names = ()  # what an intruder wants; none: some are picked
-    min_households: Annotated[int, Field(ge=MIN_HOUSEHOLDS)] = MIN_HOUSEHOLDS  # to show anything
-    neighbours: Annotated[int, Field(ge=1, le=5_000)] = 5  # k of density, coverage and KL
-    nu: Annotated[float, Field(gt=0, lt=1)] = 0.05  # the weight left outside SVDD's sphere
-    replicate_scale: Annotated[float, Field(gt=0)] | None = None  # none: from the replicates
-    exact_rows: Annotated[int, Field(ge=10)] = 18_000  # a side, for metrics on all distances
-    exact_tables: Annotated[int, Field(ge=1)] = 600_000  # three-way ones, of 154 variables
+    analyses: tuple[Analysis, ...] = ()
+    keys: Names = ()
+    targets: Names = ()
+    min_households: Annotated[int, Field(ge=MIN_HOUSEHOLDS)] = MIN_HOUSEHOLDS
+    neighbours: Annotated[int, Field(ge=1, le=5_000)] = 5
+    nu: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    replicate_scale: Annotated[float, Field(gt=0)] | None = None
+    exact_rows: Annotated[int, Field(ge=10)] = 18_000  # their distances take 1.3 GB
+    exact_tables: Annotated[int, Field(ge=1)] = 600_000  # enough for 154 variables
     subsample_rows: Annotated[int, Field(ge=10)] = 4_000
     repeats: Annotated[int, Field(ge=2)] = 5
 

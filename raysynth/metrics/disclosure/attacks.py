@@ -6,19 +6,18 @@ from sklearn.metrics import roc_auc_score
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.core.default_keys import keys_and_targets
 from raysynth.metrics.core.points import Points, distance_blocks
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.core.uncertainty import Z, share_interval
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.survey.variance import Z, share_interval
 
-VICTIMS = 3_000  # members, and as many controls
+VICTIMS = 3_000  # members, and as many controls; more narrow the intervals but take longer
 FALSE_ALARMS = 0.1  # the share of controls that the membership attack lets itself accuse
-MIN_CONTROL_HOUSEHOLDS = 10
+MIN_CONTROL_HOUSEHOLDS = 10  # five for each half of the yardstick
+Columns = list[int]
 
 
-def risk(hits: np.ndarray, victims: Rows, members: int) -> tuple[float, float] | None:
-    """The excess success on members, as a share of what controls leave, and its standard error."""
-    sides = list(
-        zip(np.split(hits, [members]), np.split(victims.households, [members]), strict=True)
-    )
+def risk(hits: np.ndarray, victims: CodedRows, members: int) -> tuple[float, float] | None:
+    """(Success on members - on controls) / (1 - on controls), and its delta-method error."""
+    sides = [(hits[part], victims.households[part]) for part in np.s_[:members, members:]]
     (ours, theirs) = (float(side.mean()) for side, _ in sides)
     if theirs > 1 - 1e-9:
         return None
@@ -27,7 +26,9 @@ def risk(hits: np.ndarray, victims: Rows, members: int) -> tuple[float, float] |
     return 1 - left, float(np.hypot(errors[0], left * errors[1]) / (1 - theirs))
 
 
-def _guesses(victims: Rows, released: Rows, keys: list[int], targets: list[int]) -> np.ndarray:
+def _guesses(
+    victims: CodedRows, released: CodedRows, keys: Columns, targets: Columns
+) -> np.ndarray:
     """Each victim's chance that a released row closest on the keys has their targets."""
     hits = np.empty((len(targets), len(victims)))
     blocks = distance_blocks(Points.ranked(victims, keys), Points.ranked(released, keys))
@@ -41,7 +42,7 @@ def _guesses(victims: Rows, released: Rows, keys: list[int], targets: list[int])
     return hits
 
 
-def _attack(members: Rows, controls: Rows, released: Rows, case: Case) -> Result:
+def _attack(members: CodedRows, controls: CodedRows, released: CodedRows, case: Case) -> Result:
     victims, count = members.joined(controls), len(members)
     blocks = distance_blocks(Points.ranked(victims), Points.ranked(released))
     squares = np.concatenate([block.min(axis=1) for _, block in blocks])
@@ -66,7 +67,7 @@ def _attack(members: Rows, controls: Rows, released: Rows, case: Case) -> Result
 
 def _compute(case: Case) -> Result:
     holdout, rng = case.holdout, case.rng
-    if holdout.households.max() + 1 < MIN_CONTROL_HOUSEHOLDS:
+    if holdout.household_count < MIN_CONTROL_HOUSEHOLDS:
         raise NotApplicableError(f"needs {MIN_CONTROL_HOUSEHOLDS} holdout households")
     members = case.real.thinned(VICTIMS, rng)
     result = _attack(members, holdout.thinned(VICTIMS, rng), case.synthetic, case)

@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from raysynth.disclosure.gate import ODDS_ALLOWED, ODDS_NOTICED
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.core.uncertainty import share_interval
-
-ODDS_ALLOWED = 2.0  # a model of the training rows meets them somewhat more often than strangers do
-ODDS_NOTICED = 1.25  # beyond these, whole copies are a sign in the report
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.survey.variance import share_interval
 
 
 def matches(real: np.ndarray, households: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -21,7 +19,7 @@ def matches(real: np.ndarray, households: np.ndarray, other: np.ndarray) -> np.n
     return np.append(shared[index[: len(real)]], holder[index[len(real) :]] >= 0)
 
 
-def _copies(real: Rows, synthetic: Rows) -> dict[str, np.ndarray]:
+def _copies(real: CodedRows, synthetic: CodedRows) -> dict[str, np.ndarray]:
     ours, theirs = real.records(), synthetic.records()
     whole = matches(ours, real.households, theirs)
     nearly = whole.copy()
@@ -32,9 +30,12 @@ def _copies(real: Rows, synthetic: Rows) -> dict[str, np.ndarray]:
 
 
 def beyond_chance(
-    hits: np.ndarray, controls: np.ndarray, real: Rows, odds: float = ODDS_ALLOWED
+    hits: np.ndarray, controls: np.ndarray, real: CodedRows, odds: float = ODDS_ALLOWED
 ) -> float:
-    """The share of `hits` left after chance, which `controls`, one for each real row, give."""
+    """The lower 95% limit of the share of `hits`, less `odds` times the odds of chance.
+
+    Chance is the upper limit of the share of `controls`: real rows that hit another household.
+    """
     # A synthetic file may mirror the population or the sample, so either rate is chance.
     by_population = max(0.0, real.weights @ controls - controls.mean())
     chance = min(1.0, share_interval(controls, real.households)[1] + by_population)
@@ -42,7 +43,7 @@ def beyond_chance(
     return float(max(0.0, share_interval(hits, np.arange(len(hits)))[0] - allowed))
 
 
-def copy_excess(real: Rows, other: Rows) -> float:
+def copy_excess(real: CodedRows, other: CodedRows) -> float:
     found = matches(real.records(), real.households, other.records())
     return beyond_chance(found[len(real) :], found[: len(real)], real)
 

@@ -1,35 +1,36 @@
-"""Distances from synthetic rows to their closest real records, and the talk's Wasserstein-DCR."""
+"""Distance to closest record (DCR), and the Wasserstein-DCR of Darsel (2025)."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
 from raysynth.metrics.core.points import Points, distance_blocks
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.core.uncertainty import Z
-from raysynth.survey.distribution import Distribution
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.survey.estimators import Distribution
+from raysynth.survey.variance import Z
 
 QUANTILES = {"dcr_5th": 0.05, "dcr_median": 0.5}
 
 
 @dataclass(frozen=True)
-class Closest:
+class ClosestRecords:
     to_train: Distribution  # of synthetic rows' distances to equally many rows of each part
     to_holdout: Distribution
-    shift: float
-    nearer: float
-    memorised: float
+    shift: float  # the mean DCR to the holdout, less that to the training rows
+    nearer: float  # the weight of the rows that are nearer to a training row
+    memorised: float  # (share whose closest row is a training row - chance) / (1 - chance)
     error: float  # the standard error of `memorised` for a generator that remembers nothing
 
     @classmethod
-    def of(cls, train: Rows, holdout: Rows, synthetic: Rows, rng: np.random.Generator) -> "Closest":
+    def of(
+        cls, train: CodedRows, holdout: CodedRows, synthetic: CodedRows, rng: np.random.Generator
+    ) -> Self:
         size = min(len(train), len(holdout))
         # Shuffled, so that the first rows of the larger part are a random thinning of it.
-        real = train.take(train.shuffled_order(rng)).joined(
-            holdout.take(holdout.shuffled_order(rng))
-        )
+        train, holdout = (part.take(part.shuffled_order(rng)) for part in (train, holdout))
+        real = train.joined(holdout)
         to_train, to_holdout = np.empty((2, len(synthetic)))
         credit = np.zeros(len(real))
         for rows, block in distance_blocks(Points.ranked(synthetic), Points.ranked(real)):
@@ -40,8 +41,8 @@ class Closest:
             share = 1 / len(synthetic) / np.bincount(row)  # a copy exposes, whatever its weight
             credit += np.bincount(nearest, share[row], len(real))
 
-        # Were nothing remembered, each household's credit would fall to the training part by the
-        # chance with which the household did.
+        # If nothing is memorised, a household's credit (the synthetic rows that it is closest to)
+        # goes to the training part with the probability `chance`, independently of the others'.
         chance = len(train) / len(real)
         variance = chance * (1 - chance) * (np.bincount(real.households, credit) ** 2).sum()
         return cls(
@@ -68,18 +69,18 @@ class Closest:
 
 
 def wasserstein_2(first: Distribution, second: Distribution) -> float:
+    """The root mean square gap between the quantile functions."""
     steps = np.union1d(first.cumulative, second.cumulative)
     middles = (steps[:-1] + steps[1:]) / 2
-    return float(
-        np.sqrt(np.diff(steps) @ (first.quantile(middles) - second.quantile(middles)) ** 2)
-    )
+    gaps = first.quantile(middles) - second.quantile(middles)
+    return float(np.sqrt(np.diff(steps) @ gaps**2))
 
 
 def _quantiles(distances: Distribution) -> dict[str, float]:
     return {name: float(distances.quantile(share)) for name, share in QUANTILES.items()}
 
 
-def _curves(sides: dict[str, Distribution], rows: Rows) -> dict[str, Any]:
+def _curves(sides: dict[str, Distribution], rows: CodedRows) -> dict[str, Any]:
     """Quantiles that stay clear of the extremes and of steps of a few rows."""
     steps = min(50, len(rows) // rows.scheme.policy.min_households)
     shares = np.arange(1, steps) / max(steps, 1)
@@ -88,7 +89,7 @@ def _curves(sides: dict[str, Distribution], rows: Rows) -> dict[str, Any]:
 
 
 def _compute(case: Case) -> Result:
-    closest = Closest.of(case.real, case.holdout, case.synthetic, case.rng)
+    closest = ClosestRecords.of(case.real, case.holdout, case.synthetic, case.rng)
     return Result(
         closest.scores() | _quantiles(closest.to_train),
         _curves({"train": closest.to_train, "holdout": closest.to_holdout}, case.synthetic),
@@ -106,7 +107,8 @@ def _unseen_rows(case: Case) -> dict[str, float]:
     if aside.all() or not aside.any():
         return {}
     unseen = train.take(np.flatnonzero(aside))
-    return Closest.of(train.take(np.flatnonzero(~aside)), case.holdout, unseen, case.rng).scores()
+    rest = train.take(np.flatnonzero(~aside))
+    return ClosestRecords.of(rest, case.holdout, unseen, case.rng).scores()
 
 
 METRIC = Metric(

@@ -9,21 +9,22 @@ from raysynth.metrics.core.points import Points, distance_blocks
 from raysynth.metrics.disclosure.copies import matches
 from raysynth.survey.members import owners
 
-MOST_SYNTHETIC, MOST_REAL = 700, 2_500  # households of each size
+MOST_SYNTHETIC, MOST_REAL = 700, 2_500  # households of each size; more take longer
 
 
-def _records(homes: HouseholdView) -> np.ndarray:
-    """Of the households of two or more, whatever the order of their members."""
-    return household_hashes(homes.rows.records(), owners(homes.sizes))[homes.sizes > 1]
+def _records(view: HouseholdView) -> np.ndarray:
+    """A hash of each household of two or more, whatever the order of their members."""
+    return household_hashes(view.rows.records(), owners(view.sizes))[view.sizes > 1]
 
 
-def _of_size(homes: HouseholdView, size: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.permutation(np.flatnonzero(np.minimum(homes.sizes, SIZE_CLASSES[-1]) == size))
+def _of_size(view: HouseholdView, size: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.permutation(np.flatnonzero(np.minimum(view.sizes, SIZE_CLASSES[-1]) == size))
 
 
 def _nearer(
     train: HouseholdView, holdout: HouseholdView, other: HouseholdView, rng: np.random.Generator
 ) -> float | None:
+    """The share of `other` that is nearer to a training than to a holdout household of its size."""
     nearer = weight = 0.0
     for size in SIZE_CLASSES:
         seen, unseen, every = (_of_size(one, size, rng) for one in (train, holdout, other))
@@ -32,9 +33,8 @@ def _nearer(
             continue
         distances = np.zeros((len(own), 2 * count))
         for member in range(size):
-            real = train.rows.take(train.heads[seen[:count]] + member).joined(
-                holdout.rows.take(holdout.heads[unseen[:count]] + member)
-            )
+            real = train.rows.take(train.heads[seen[:count]] + member)
+            real = real.joined(holdout.rows.take(holdout.heads[unseen[:count]] + member))
             ours = other.rows.take(other.heads[own] + member)
             for rows, block in distance_blocks(Points.ranked(ours), Points.ranked(real)):
                 distances[rows] += block
@@ -46,9 +46,7 @@ def _nearer(
 
 
 def _compute(case: Case) -> Result:
-    real, synthetic = (
-        HouseholdView.of(rows, case.reference) for rows in (case.real, case.synthetic)
-    )
+    real, synthetic = (HouseholdView.of(one, case.reference) for one in (case.real, case.synthetic))
     records = _records(real)
     found = matches(records, np.arange(len(records)), _records(synthetic))
     controls, hits = np.split(found, [len(records)])

@@ -1,4 +1,4 @@
-"""What an intruder who knows some key variables learns from the file, as synthpop measures it."""
+"""Identity and attribute disclosure from key variables: synthpop's UiO, repU, DiSCO and DCAP."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError
 from raysynth.metrics.core.default_keys import keys_and_targets
 
 
-class Groups:
+class KeyGroups:
     """For each real row, the rows of either file that give its answers to some variables."""
 
     def __init__(self, real: np.ndarray, synthetic: np.ndarray, weights: np.ndarray) -> None:
@@ -24,13 +24,13 @@ def _compute(case: Case) -> Result:
         raise NotApplicableError("no variable looks like a key; name some in the setting keys")
     sides, names = (case.real, case.synthetic), case.real.scheme.names
     ours, theirs = (side.records(keys) for side in sides)
-    known = Groups(ours, theirs, case.synthetic.weights)
+    known = KeyGroups(ours, theirs, case.synthetic.weights)
     unique, found = known.real == 1, known.synthetic > 0
     values = {"uio": unique.mean(), "repu": (unique & (known.synthetic == 1)).mean()}
     by_target = {}
     for target in targets:
         real, synthetic = (side.answer_hashes(target, binned=True) for side in sides)
-        right = Groups(ours + real, theirs + synthetic, case.synthetic.weights)
+        right = KeyGroups(ours + real, theirs + synthetic, case.synthetic.weights)
         chances = right.synthetic_weight[found] / known.synthetic_weight[found]
         by_target[names[target]] = {
             "dorig": (right.real == known.real).mean(),

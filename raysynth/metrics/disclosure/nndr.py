@@ -1,4 +1,7 @@
-"""Synthetic rows that lie far nearer to one household than to any other: copies under noise."""
+"""Nearest-neighbour distance ratio (NNDR): the distance to the nearest household over the next's.
+
+A copy under noise has a low NNDR. The scores call such a row a shadow.
+"""
 
 import numba
 import numpy as np
@@ -7,14 +10,14 @@ from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError
 from raysynth.metrics.core.points import Points, distance_blocks
 from raysynth.metrics.disclosure.copies import beyond_chance
 
-CONTROLS = 4_000  # real rows that give the rate of chance
-RATIO = 0.5  # of the distances to the nearest household and to the next
+CONTROLS = 4_000  # real rows that give the rate of chance; more take longer
+RATIO = 0.5  # a lower NNDR is low; real rows' own rate of it is allowed for
 MIN_REAL_HOUSEHOLDS = 3  # a real row's own, and two to compare
 NO_HOUSEHOLD = -1
 
 
-def shadows(rows: Points, own: np.ndarray, real: Points, households: np.ndarray) -> np.ndarray:
-    """Which rows shadow a household of `real`. Each row's `own` household is passed over."""
+def low_nndr(rows: Points, own: np.ndarray, real: Points, households: np.ndarray) -> np.ndarray:
+    """Flags the rows whose NNDR is low. Each row's `own` household in `real` is passed over."""
     blocks = distance_blocks(rows, real)
     squares = np.vstack([_two_nearest(block, own[part], households) for part, block in blocks])
     return squares[:, 0] < RATIO**2 * squares[:, 1]
@@ -41,12 +44,12 @@ def _two_nearest(block: np.ndarray, own: np.ndarray, households: np.ndarray) -> 
 
 def _compute(case: Case) -> Result:
     real = case.real
-    if real.households.max() + 1 < MIN_REAL_HOUSEHOLDS:
+    if real.household_count < MIN_REAL_HOUSEHOLDS:
         raise NotApplicableError(f"needs {MIN_REAL_HOUSEHOLDS} real households")
     points, tried = Points.ranked(real), case.rng.permutation(len(real))[:CONTROLS]
-    controls = shadows(points.take(tried), real.households[tried], points, real.households)
+    controls = low_nndr(points.take(tried), real.households[tried], points, real.households)
     synthetic = Points.ranked(case.synthetic)
-    hits = shadows(synthetic, np.full(len(synthetic), NO_HOUSEHOLD), points, real.households)
+    hits = low_nndr(synthetic, np.full(len(synthetic), NO_HOUSEHOLD), points, real.households)
     excess = beyond_chance(hits, controls, real.take(tried))
     return Result(
         {"shadow_share": hits.mean(), "shadow_excess": excess},

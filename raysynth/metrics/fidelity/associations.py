@@ -5,12 +5,11 @@ import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
 from raysynth.metrics.core.points import Points
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.fidelity.cells import Cells
-from raysynth.metrics.fidelity.tables import all_leads, table_errors
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.fidelity.tables import CrossTables, all_leads, table_errors
 
 
-def correlations(rows: Rows) -> np.ndarray:
+def correlations(rows: CodedRows) -> np.ndarray:
     """Pearson's, of each pair of numeric variables where both are held. NaN if one is constant."""
     scores, held = Points.standardised(rows).numbers, ~np.isnan(rows.numbers) * 1.0
     weighted = scores * rows.weights
@@ -55,7 +54,7 @@ def _compute(case: Case) -> Result:
         result.values["cramers_v_error"] = np.abs(ours - theirs).mean()
     categorical = [index for index, coding in enumerate(scheme.codings) if not coding.scale]
     if len(categorical) > 1:
-        cells = Cells(*sides, categorical)
+        cells = CrossTables(*sides, categorical)
         errors = table_errors(cells, all_leads(len(categorical), 2))
         result.values["contingency_similarity"] = 1 - errors["tvd"].mean()
     ours, theirs = map(correlations, sides)

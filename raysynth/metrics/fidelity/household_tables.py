@@ -5,20 +5,19 @@ from collections.abc import Callable
 import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
-from raysynth.metrics.core.household_view import HouseholdView
+from raysynth.metrics.core.household_view import HouseholdView, as_variables
 from raysynth.survey.members import owners
 
-Cells = tuple[np.ndarray, np.ndarray]  # some households' cells, and their weights
+Tabulated = tuple[np.ndarray, np.ndarray]  # some households' cells, and their weights
 
-LARGEST = 12  # and over
+LARGEST = 12  # larger households count as of this size
 COUNTED_ANSWERS = 6  # the commonest of each variable
-AGE_BAND = 5
+AGE_BAND = 5  # years
 
 
-def _error(
-    sides: tuple[HouseholdView, HouseholdView], table: Callable[[HouseholdView], Cells]
-) -> float:
-    (real, real_weights), (other, other_weights) = map(table, sides)
+def _error(sides: list[HouseholdView], table: Callable[..., Tabulated], *of: int) -> float:
+    """The total variation between the two files' tables."""
+    (real, real_weights), (other, other_weights) = (table(view, *of) for view in sides)
     if not (len(real) and len(other)):
         return float(len(real) != len(other))
     cells = np.unique(np.append(real, other), return_inverse=True)[1]
@@ -26,50 +25,39 @@ def _error(
     return float(np.abs(np.bincount(cells, signed)).sum() / 2)
 
 
-def _sizes(homes: HouseholdView) -> Cells:
-    return np.minimum(homes.sizes, LARGEST), homes.weights
+def _sizes(view: HouseholdView) -> Tabulated:
+    return np.minimum(view.sizes, LARGEST), view.weights
 
 
-def _holders(variable: int, level: int) -> Callable[[HouseholdView], Cells]:
-    def table(homes: HouseholdView) -> Cells:
-        counts = np.bincount(owners(homes.sizes), homes.rows.levels[variable] == level)
-        return 4 * np.minimum(homes.sizes, 6) + np.minimum(counts, 3), homes.weights
-
-    return table
+def _composition(view: HouseholdView, variable: int, level: int) -> Tabulated:
+    """Size (up to 6) by the number of members (up to 3) who give this answer."""
+    counts = np.bincount(owners(view.sizes), view.rows.levels[variable] == level)
+    return 4 * np.minimum(view.sizes, 6) + np.minimum(counts, 3), view.weights
 
 
-def _pairs(variable: int) -> Callable[[HouseholdView], Cells]:
-    def table(homes: HouseholdView) -> Cells:
-        heads, levels = homes.heads[homes.sizes > 1], homes.rows.levels[variable].astype(np.int64)
-        return (levels[heads] << 32) + levels[heads + 1], homes.weights[homes.sizes > 1]
-
-    return table
+def _pairs(view: HouseholdView, variable: int) -> Tabulated:
+    heads, levels = view.heads[view.sizes > 1], view.rows.levels[variable].astype(np.int64)
+    return (levels[heads] << 32) + levels[heads + 1], view.weights[view.sizes > 1]
 
 
-def _ages(homes: HouseholdView) -> Cells:
-    structure, variables, couples = homes.structure, homes.variables, homes.sizes > 1
+def _ages(view: HouseholdView) -> Tabulated:
+    structure, variables, couples = view.structure, as_variables(view.rows), view.sizes > 1
     if structure.role:
-        seconds = variables[structure.role].take(homes.heads + couples)
+        seconds = variables[structure.role].take(view.heads + couples)
         couples &= seconds.codes_in(structure.roles[1:2], 1) == 0
     ages = np.nan_to_num(np.asarray(variables[str(structure.age)].numbers)) // AGE_BAND
-    heads = homes.heads[couples]
-    return 1_000 * ages[heads] + ages[heads + 1], homes.weights[couples]
+    heads = view.heads[couples]
+    return 1_000 * ages[heads] + ages[heads + 1], view.weights[couples]
 
 
 def _compute(case: Case) -> Result:
-    sides = real, synthetic = (
-        HouseholdView.of(case.real, case.reference),
-        HouseholdView.of(case.synthetic, case.reference),
-    )
+    sides = [HouseholdView.of(rows, case.reference) for rows in (case.real, case.synthetic)]
+    real = sides[0]
     result = Result({"household_size_tvd": _error(sides, _sizes)}, reason="no such variable")
-    names = real.rows.scheme.names
-    pairs = {
-        name: _error(sides, _pairs(variable))
-        for variable, name in enumerate(names)
-        if name not in real.structure.shared
-    }
+    names, shared = enumerate(real.rows.scheme.names), real.structure.shared
+    pairs = {name: _error(sides, _pairs, index) for index, name in names if name not in shared}
     compositions = [
-        _error(sides, _holders(variable, level))
+        _error(sides, _composition, variable, level)
         for variable in real.tied()
         for level in np.argsort(-np.bincount(real.rows.levels[variable]))[:COUNTED_ANSWERS]
     ]
@@ -87,8 +75,8 @@ def _compute(case: Case) -> Result:
         "sizes": [[int(size), shares[0][size], shares[1][size]] for size in common],
         "largest": LARGEST,
         "pairs": pairs,
-        "role": synthetic.structure.role,
-        "age": synthetic.structure.age,
+        "role": real.structure.role,
+        "age": real.structure.age,
     }
     return result
 

@@ -1,18 +1,14 @@
-"""The talk's robustness curve: its scores against the size of the test set."""
+"""The robustness curve of Darsel (2025): SRMSE and SSCIOT against the size of the holdout."""
 
 import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
-from raysynth.metrics.fidelity.cells import Cells
-from raysynth.metrics.fidelity.tables import all_leads, table_errors
+from raysynth.metrics.fidelity.tables import CrossTables, all_leads, table_errors
 from raysynth.metrics.plausibility.impossible import find_unseen, shares_flagged
 
 FRACTIONS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
-MIN_ROWS = 20
-MAX_ROWS = 20_000  # of the file that is scored
-PAIR_ROWS = 5_000
-VARIABLES = 25
-DRAWS = 3
+MIN_ROWS = 20  # of the smallest part
+MAX_ROWS, PAIR_ROWS, VARIABLES, DRAWS = 20_000, 5_000, 25, 3  # more is smoother, but slower
 
 
 def _compute(case: Case) -> Result:
@@ -30,7 +26,7 @@ def _compute(case: Case) -> Result:
     for size in sizes:
         tests = [holdout.thinned(size, rng) for _ in range(DRAWS if size < len(holdout) else 1)]
         for name, other in scored.items():
-            errors = [table_errors(Cells(test, other, variables), leads) for test in tests]
+            errors = [table_errors(CrossTables(test, other, variables), leads) for test in tests]
             curves[name].append(float(np.mean([one["srmse"] for one in errors])))
         unseen = find_unseen(case.real.joined(holdout.take(order[:size])), sample)
         curves["ssciot"].append(shares_flagged(unseen.synthetic, sample.weights)["ssciot"])

@@ -1,18 +1,25 @@
-"""Errors of all one-, two- and three-way tables: the talk's SRMSE and those that it reviews."""
+"""Errors of all one-, two- and three-way tables: SRMSE and the others that Darsel (2025) reviews.
+
+A table crosses a lead (none, one or two variables, which group the rows) with a last variable. One
+pass over the rows fills the tables of every last variable. It skips each variable's commonest
+answer and the largest group, which follow by subtraction. Integer weights make that exact.
+"""
 
 from collections.abc import Iterable
 from itertools import combinations
 from math import ceil, comb
+from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
-from raysynth.metrics.fidelity.cells import Cells, Sums
+from raysynth.metrics.core.rows import TOTAL_MASS, CodedRows, whole_masses
 from raysynth.survey.members import first_rows
 
 WAYS = (1, 2, 3)
-SAMPLED = 0.25  # of `exact_tables`, are made where there are more than that
-LEAST_LEADS = 100
+SAMPLED = 0.25  # of `exact_tables`: the size of the sample, where there are more tables than that
+LEAST_LEADS = 100  # in a sample, so that its standard error can be estimated
 FLAT = 1e-14  # a table whose shares vary less than this has no R squared or correlation
 ERRORS = {
     "srmse": Measure("SRMSE"),
@@ -28,10 +35,75 @@ ERRORS = {
 }
 
 
-def table_errors(cells: Cells, leads: Iterable[tuple[int, ...]]) -> dict[str, np.ndarray]:
+class TableSums(NamedTuple):
+    """For each table, with real shares p and synthetic shares q."""
+
+    squared: np.ndarray  # (p - q)^2
+    absolute: np.ndarray  # |p - q|
+    real_squared: np.ndarray
+    synthetic_squared: np.ndarray
+    roots: np.ndarray  # (sqrt p - sqrt q)^2
+    divergence: np.ndarray  # p log2(2p / (p + q)) + q log2(2q / (p + q))
+    occupied: np.ndarray  # this and the rest are over cells with p > 0
+    relative: np.ndarray  # |p - q| / p
+    chi_squared: np.ndarray  # (p - q)^2 / p
+    largest: np.ndarray  # p
+    smallest: np.ndarray  # p
+
+
+SUMS = len(TableSums._fields)
+
+
+class CrossTables:
+    """Both files' answers. The variables with the most levels come first, to serve as leads."""
+
+    def __init__(
+        self, real: CodedRows, synthetic: CodedRows, variables: list[int] | None = None
+    ) -> None:
+        chosen = slice(None) if variables is None else variables
+        both = np.hstack([real.levels[chosen], synthetic.levels[chosen]])
+        ranked = [_by_frequency(levels) for levels in both]
+        sizes = np.array([column.max() + 1 for column in ranked], np.int64)
+        # By the real file alone, so that a seed picks the same tables for every synthetic one.
+        self.order = np.argsort(-real.levels[chosen].max(axis=1), stable=True)
+        self.sizes = sizes[self.order]
+        self._levels = np.array([ranked[variable] for variable in self.order])
+        self._offsets = np.append(0, np.cumsum(self.sizes))
+        self._masses = np.append(whole_masses(real.weights), whole_masses(synthetic.weights))
+        self._sides = np.repeat([0, 1], [len(real), len(synthetic)])
+        uncommon = self._levels.T > 0
+        counts = uncommon.sum(axis=1)
+        slots = (self._levels.T + self._offsets[:-1].astype(np.int32))[uncommon]
+        self._slots = (2 * slots + np.repeat(self._sides, counts)).astype(np.uint32)
+        # A slot is a variable, a level and a file. Where each row's slots start, by variable:
+        before = np.zeros(uncommon.size + 1, np.uint32)
+        np.cumsum(uncommon, dtype=np.uint32, out=before[1:])
+        self._ends = before[len(sizes) :: len(sizes)].copy()
+        self._starts = before[:-1].reshape(uncommon.shape).T.copy()
+        masses = np.repeat(self._masses, counts)
+        self._totals = np.bincount(self._slots, masses, 2 * self._offsets[-1]).astype(np.int64)
+
+    def sums(self, leading: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The sums, and the number of cells, of these variables' table with each later one."""
+        groups, count = np.zeros(len(self._masses), np.int64), 1
+        for variable in leading:
+            groups = groups * self.sizes[variable] + self._levels[variable]
+            count *= self.sizes[variable]
+        first = max(leading, default=-1) + 1
+        rows = (self._masses, self._sides, self._starts[first], self._ends)
+        sums = _cross(groups, count, (*rows, self._slots, self._totals, self._offsets[first:]))
+        return sums, count * self.sizes[first:]
+
+
+def _by_frequency(levels: np.ndarray) -> np.ndarray:
+    """Levels renumbered from the commonest, leaving out those that no row has."""
+    return np.argsort(np.argsort(-np.bincount(levels), stable=True)).astype(np.int32)[levels]
+
+
+def table_errors(cells: CrossTables, leads: Iterable[tuple[int, ...]]) -> dict[str, np.ndarray]:
     """Each error of each table that crosses one of `leads` with a later variable."""
     parts, counts = zip(*map(cells.sums, leads), strict=True)
-    sums, size = Sums(*np.concatenate(parts).T), np.concatenate(counts).astype(np.float64)
+    sums, size = TableSums(*np.concatenate(parts).T), np.concatenate(counts).astype(np.float64)
     real_spread = _unless_flat(sums.real_squared - 1 / size)
     synthetic_spread = _unless_flat(sums.synthetic_squared - 1 / size)
     covariance = (sums.real_squared + sums.synthetic_squared - sums.squared) / 2 - 1 / size
@@ -54,7 +126,7 @@ def all_leads(variables: int, ways: int) -> list[tuple[int, ...]]:
     return list(combinations(range(variables - 1), ways - 1)) if ways <= variables else []
 
 
-def sampled_errors(cells: Cells, leads: int, rng: np.random.Generator) -> dict[str, float]:
+def sampled_errors(cells: CrossTables, leads: int, rng: np.random.Generator) -> dict[str, float]:
     """Mean errors over a sample of the three-way tables, each with the same chance.
 
     With fewer than three variables, it is the one table of them all.
@@ -74,14 +146,13 @@ def _sample_of_leads(variables: int, case: Case) -> list[tuple[int, ...]]:
     share, leads = case.settings.exact_tables / comb(variables, 3), comb(variables - 1, 2)
     if share >= 1 or leads <= 2 * LEAST_LEADS:
         return []
-    # A stream of its own, so that the yardstick has the same tables.
-    return _some_leads(
-        variables, max(LEAST_LEADS, ceil(SAMPLED * share * leads)), *case.rng.spawn(1)
-    )
+    most = max(LEAST_LEADS, ceil(SAMPLED * share * leads))
+    # A random stream of its own, so that the yardstick has the same tables.
+    return _some_leads(variables, most, *case.rng.spawn(1))
 
 
 def _standard_error(errors: np.ndarray, tables: np.ndarray) -> float:
-    """Of the mean over a sample of leads, which gave so many tables each."""
+    """Of the mean error. Leads are the sampled clusters, and `tables` holds their sizes."""
     residuals = np.add.reduceat(np.nan_to_num(errors - np.nanmean(errors)), first_rows(tables))
     return float(np.linalg.norm(residuals) / np.isfinite(errors).sum())
 
@@ -95,7 +166,7 @@ def _means(errors: dict[str, np.ndarray]) -> dict[str, float]:
 
 
 def _compute(case: Case) -> Result:
-    cells = Cells(case.real, case.synthetic)
+    cells = CrossTables(case.real, case.synthetic)
     variables = len(cells.sizes)
     result = Result({}, reason="too few variables, or no table whose cells differ")
     for ways in WAYS[:variables]:
@@ -129,3 +200,69 @@ METRIC = Metric(
     },
     charts_yardstick=True,
 )
+
+
+@numba.njit(cache=True, nogil=True)
+def _cross(groups: np.ndarray, count: int, rows: tuple[np.ndarray, ...]) -> np.ndarray:
+    masses, sides, starts, ends, slots, totals, offsets = rows
+    # Chain each group's rows: `last` holds its last row, and `previous` the one before each row.
+    members, last = np.zeros(count, np.int32), np.full(count, -1, np.int32)
+    previous = np.empty(len(groups), np.int32)
+    for position, group in enumerate(groups):
+        previous[position], last[group] = last[group], position
+        members[group] += 1
+    last[members.argmax()] = -1
+
+    sums = np.zeros((len(offsets) - 1, SUMS))
+    sums[:, -1] = np.inf
+    table, rest = np.zeros(len(totals), np.int64), totals.copy()
+    mass, rest_mass = np.zeros(2, np.int64), np.full(2, TOTAL_MASS)
+    for row in last:
+        if row < 0:
+            continue
+        while row >= 0:
+            weight = masses[row]
+            mass[sides[row]] += weight
+            for entry in range(np.uint64(starts[row]), np.uint64(ends[row])):
+                table[slots[entry]] += weight
+            row = previous[row]
+        _add_group(table, mass, offsets, sums)
+        for slot in range(np.uint64(2 * offsets[0]), np.uint64(len(table))):
+            rest[slot] -= table[slot]
+            table[slot] = 0
+        for side in range(2):
+            rest_mass[side] -= mass[side]
+            mass[side] = 0
+    _add_group(rest, rest_mass, offsets, sums)
+    return sums
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _add_group(table: np.ndarray, mass: np.ndarray, offsets: np.ndarray, sums: np.ndarray) -> None:
+    """Add one group's cells to `sums`, whose columns are the fields of `TableSums`."""
+    for variable in range(len(sums)):
+        real_rest, synthetic_rest = mass[0], mass[1]
+        for level in range(offsets[variable + 1] - 1, offsets[variable] - 1, -1):
+            real, synthetic = table[2 * level], table[2 * level + 1]
+            if level == offsets[variable]:
+                real, synthetic = real_rest, synthetic_rest
+            if not real | synthetic:
+                continue
+            real_rest, synthetic_rest = real_rest - real, synthetic_rest - synthetic
+            p, q = real / TOTAL_MASS, synthetic / TOTAL_MASS
+            gap, roots, divergence = abs(p - q), p + q, p + q
+            if real and synthetic:
+                roots = gap * gap / (p + q + 2 * np.sqrt(p * q))
+                divergence = p * np.log2(2 * p / (p + q)) + q * np.log2(2 * q / (p + q))
+            sums[variable, 0] += gap * gap
+            sums[variable, 1] += gap
+            sums[variable, 2] += p * p
+            sums[variable, 3] += q * q
+            sums[variable, 4] += roots
+            sums[variable, 5] += divergence
+            if real:
+                sums[variable, 6] += 1
+                sums[variable, 7] += gap / p
+                sums[variable, 8] += gap / p * gap
+                sums[variable, 9] = max(sums[variable, 9], p)
+                sums[variable, 10] = min(sums[variable, 10], p)

@@ -1,7 +1,8 @@
-"""The mean bivariate Cramér-von Mises criterion (the WGAN paper's eq. 15).
+"""The mean bivariate Cramér-von Mises criterion (Annoye and Heuchenne's eq. 15).
 
-Categories become indicator columns, and every pair of columns counts. The rows of both files are
-taken together, with masses w (real) and -v (synthetic), so that one sum gives F - G.
+For a pair of columns it is the mean over real rows of (F - G)^2, where F and G are the files' joint
+distribution functions. Categories become indicators. Synthetic weights are negated in `signed`, so
+that one sum over both files' rows gives F - G.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
-from raysynth.metrics.core.points import Points
+from raysynth.metrics.core.points import Arrays, Points
 
 
 def mean_criterion(real: Points, synthetic: Points, coded: np.ndarray) -> float:
@@ -19,14 +20,13 @@ def mean_criterion(real: Points, synthetic: Points, coded: np.ndarray) -> float:
     weights = np.append(real.weights, np.zeros(len(synthetic)))
     signed = np.append(real.weights, -synthetic.weights)
     columns, indicators = [], 0
-    for codes, always in zip(
-        np.hstack([real.categories, synthetic.categories]), coded, strict=True
-    ):
+    categories = np.hstack([real.categories, synthetic.categories])
+    for codes, always in zip(categories, coded, strict=True):
         index, distinct = pd.factorize(codes)
         if always or len(distinct) > 1:
             columns.append(index + indicators)
             indicators += len(distinct)
-    ones = np.array(columns, np.uint32).reshape(-1, len(signed)).T.copy()
+    ones = np.array(columns, np.uint32).reshape(-1, len(signed)).T.copy()  # indicators at 1
     numbers = np.hstack([real.numbers, synthetic.numbers])
     if indicators + len(numbers) < 2:
         raise NotApplicableError("needs two columns")
@@ -37,27 +37,21 @@ def mean_criterion(real: Points, synthetic: Points, coded: np.ndarray) -> float:
     )
     holders = np.argsort(ones.ravel(), stable=True) // max(1, len(columns))
     ends = np.cumsum(np.bincount(ones.ravel(), minlength=indicators))
-    total = _indicator_pairs(ones, holders, ends, weights, signed, shares, gaps)
+    total = _indicator_pairs((holders, ends, weights, signed), ones, (shares, gaps))
     ranks = [np.unique(column, return_inverse=True)[1] for column in numbers]
     for position, rank in enumerate(ranks):
-        order, ends = np.argsort(rank, stable=True), np.cumsum(np.bincount(rank))
-        total += _number_with_indicators(order, ends, ones, weights, signed, indicators)
+        # The rows in order of this number, and where each of its values ends.
+        sweep = np.argsort(rank, stable=True), np.cumsum(np.bincount(rank)), weights, signed
+        total += _number_with_indicators(sweep, ones, indicators)
         for other in ranks[:position]:
-            total += _number_pair(order, ends, other, other.max() + 1, weights, signed)
+            total += _number_pair(sweep, other, other.max() + 1)
     return total / math.comb(indicators + len(numbers), 2)
 
 
 @numba.njit(cache=True, nogil=True)
-def _indicator_pairs(
-    ones: np.ndarray,
-    holders: np.ndarray,
-    ends: np.ndarray,
-    weights: np.ndarray,
-    signed: np.ndarray,
-    shares: np.ndarray,
-    gaps: np.ndarray,
-) -> float:
+def _indicator_pairs(sweep: Arrays, ones: np.ndarray, margins: Arrays) -> float:
     """Two indicators take four values, and F - G at each follows from their joint shares."""
+    (holders, ends, weights, signed), (shares, gaps) = sweep, margins
     total, start = 0.0, 0
     for a, end in enumerate(ends):
         joint = np.zeros((a, 2))
@@ -76,15 +70,9 @@ def _indicator_pairs(
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _number_with_indicators(
-    order: np.ndarray,
-    ends: np.ndarray,
-    ones: np.ndarray,
-    weights: np.ndarray,
-    signed: np.ndarray,
-    indicators: int,
-) -> float:
+def _number_with_indicators(sweep: Arrays, ones: np.ndarray, indicators: int) -> float:
     """Sweep up the number's values, holding F - G in all and among each indicator's ones."""
+    order, ends, weights, signed = sweep
     total, gap, start, among = 0.0, 0.0, 0, np.zeros(indicators)
     for end in ends:
         for row in order[start:end]:
@@ -105,15 +93,9 @@ def _number_with_indicators(
 
 
 @numba.njit(cache=True, nogil=True)
-def _number_pair(
-    order: np.ndarray,
-    ends: np.ndarray,
-    ranks: np.ndarray,
-    size: int,
-    weights: np.ndarray,
-    signed: np.ndarray,
-) -> float:
+def _number_pair(sweep: Arrays, ranks: np.ndarray, size: int) -> float:
     """Sweep up one number's values, with cumulative sums over the other's in a Fenwick tree."""
+    order, ends, weights, signed = sweep
     total, start, tree = 0.0, 0, np.zeros(size + 1)
     for end in ends:
         for row in order[start:end]:

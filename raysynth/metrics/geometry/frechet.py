@@ -1,4 +1,4 @@
-"""The Fréchet distance and its two parts (the WGAN paper's eq. 12, 32 and 33)."""
+"""The Fréchet distance and its two parts (Annoye and Heuchenne's eq. 12, 32 and 33)."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def _compute(case: Case) -> Result:
     real_mean, real = _moments(Points.standardised(case.real))
     synthetic_mean, synthetic = _moments(Points.standardised(case.synthetic))
     location = ((real_mean - synthetic_mean) ** 2).sum()
-    # The trace of the root of C1 C2, in a form that stays accurate where totals make them singular.
+    # trace(sqrt(C1 C2)) is the nuclear norm of F1 F2', which is accurate for singular C too.
     shared = np.linalg.norm(real @ synthetic.T, "nuc")
     scale = max(0.0, (real**2).sum() + (synthetic**2).sum() - 2 * shared)
     return Result({"fid": location + scale, "fid_location": location, "fid_scale": scale})

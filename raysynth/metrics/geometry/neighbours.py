@@ -4,9 +4,9 @@ import numba
 import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
-from raysynth.metrics.core.points import Points, distance_blocks
+from raysynth.metrics.core.points import Arrays, Points, distance_blocks
 
-MAX_NEIGHBOURS = 5_000
+MAX_NEIGHBOURS = 5_000  # where the report's curves end
 HEIGHT = 32  # rows sorted at a time, few enough to stay in the processor's cache
 
 
@@ -14,10 +14,10 @@ def neighbour_scores(
     real: Points, synthetic: Points, k: int, dimension: int
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Density and coverage at 1, 2, ... neighbours, and the divergence at `k`."""
-    density, coverage = np.zeros((2, min(MAX_NEIGHBOURS, len(real) - 1)))
+    density, coverage = curves = np.zeros((2, min(MAX_NEIGHBOURS, len(real) - 1)))
     divergence = 0.0
     keys = np.empty((HEIGHT, len(synthetic)), np.uint64)
-    # A square's bits sort as it does, so one integer sort carries the row numbers along.
+    # A key is a square's bits and then its row number, so an integer sort does an argsort's work.
     numbers, squares = keys.view(np.uint32)[:, ::2], keys.view(np.float32)[:, 1::2]
     blocks = (distance_blocks(real, other, HEIGHT) for other in (real, synthetic))
     for (rows, within), (_, across) in zip(*blocks, strict=True):
@@ -25,7 +25,7 @@ def neighbour_scores(
         radii, weights = np.sort(within), real.weights[rows]
         _pack(across.view(np.uint32), keys)
         keys.sort()
-        _add_balls(radii, squares, numbers, weights, synthetic.weights, density, coverage)
+        _add_balls((radii, weights), (squares, numbers, synthetic.weights), curves)
 
         ours, theirs = radii[:, k - 1].astype(float), squares[: len(rows), k - 1].astype(float)
         # Among duplicates a radius is zero. Both files then use the larger one, and masses decide.
@@ -57,16 +57,10 @@ def _mass_within(squares: np.ndarray, limits: np.ndarray, weights: np.ndarray) -
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _add_balls(
-    radii: np.ndarray,
-    squares: np.ndarray,
-    numbers: np.ndarray,
-    weights: np.ndarray,
-    synthetic_weights: np.ndarray,
-    density: np.ndarray,
-    coverage: np.ndarray,
-) -> None:
+def _add_balls(real: Arrays, synthetic: Arrays, curves: np.ndarray) -> None:
     """Grow each real row's open ball through its neighbours. A ball of radius 0 is its centre."""
+    (radii, weights), (squares, numbers, synthetic_weights) = real, synthetic
+    density, coverage = curves[0], curves[1]
     for row, weight in enumerate(weights):
         twins = inside = 0
         mass = 0.0
@@ -90,14 +84,9 @@ def _compute(case: Case) -> Result:
     real, synthetic = Points.standardised(case.real), Points.standardised(case.synthetic)
     density, coverage, divergence = neighbour_scores(real, synthetic, k, len(case.real.codes))
     shown = np.unique(np.geomspace(1, len(density), 60).round().astype(int))
-    return Result(
-        {"density": density[k - 1], "coverage": coverage[k - 1], "kl": divergence},
-        {
-            "k": shown.tolist(),
-            "density": density[shown - 1].tolist(),
-            "coverage": coverage[shown - 1].tolist(),
-        },
-    )
+    curves = {"k": shown, "density": density[shown - 1], "coverage": coverage[shown - 1]}
+    values = {"density": density[k - 1], "coverage": coverage[k - 1], "kl": divergence}
+    return Result(values, {name: curve.tolist() for name, curve in curves.items()})
 
 
 METRIC = Metric(

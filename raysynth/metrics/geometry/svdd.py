@@ -1,4 +1,4 @@
-"""The WGAN paper's measure: the smallest spheres around the files, in a Gaussian kernel's space."""
+"""Support vector data description (SVDD) of each file, after Annoye and Heuchenne (2025)."""
 
 from dataclasses import dataclass, replace
 
@@ -10,10 +10,9 @@ from raysynth.metrics.core.base import Case, Measure, Metric, Result
 from raysynth.metrics.core.points import Points, distance_blocks, squared_distances
 
 TOLERANCE = 1e-7  # on the kernel's scale, which is as fine as libsvm's single precision goes
-MAX_ITERATIONS = 20_000_000
+MAX_ITERATIONS = 20_000_000  # beyond these, the score fails
 FIRST_GUESS = 2.5  # the first candidates weigh this many times nu
-PROBES = 256
-ADDED = 1_000
+PROBES, ADDED = 256, 1_000  # rows behind that guess, and added in a round; they affect speed alone
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Sphere:
 
 
 def fit_sphere(points: Points, gamma: float, nu: float) -> Sphere:
-    """Eq. 18 under the bounds of eq. 29, and then eq. 26 and 34.
+    """The smallest sphere around all but `nu` of the weight (the paper's eq. 18, 26, 29 and 34).
 
     Only outlying rows shape the sphere. It is fitted to the likeliest of them, and rows found
     outside it join them until none is left, which gives the optimum of the whole problem.
@@ -50,9 +49,8 @@ def _solve(points: Points, gamma: float, nu: float) -> tuple[Points, float]:
     # libsvm's tolerance is absolute, and its multipliers sum to nu times the sum of the weights.
     share = points.weights.sum()
     total = nu / share * len(points)
-    machine = OneClassSVM(
-        kernel="precomputed", nu=nu / share, tol=TOLERANCE * total, max_iter=MAX_ITERATIONS
-    )
+    machine = OneClassSVM(kernel="precomputed", nu=nu / share, tol=TOLERANCE * total)
+    machine.max_iter = MAX_ITERATIONS
     kernel = _kernel(squared_distances(points, points), gamma)
     machine.fit(kernel, sample_weight=points.weights / share * len(points))
     if machine.fit_status_:

@@ -1,14 +1,14 @@
-"""Wasserstein-1 (the WGAN paper's eq. 5)."""
+"""Wasserstein-1 (Annoye and Heuchenne's eq. 5)."""
 
 import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
 from raysynth.metrics.core.points import Points, squared_distances
-from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.rows import CodedRows
 from raysynth.metrics.solvers.transport import transport_cost
 
 
-def wasserstein(real: Rows, synthetic: Rows) -> float:
+def wasserstein(real: CodedRows, synthetic: CodedRows) -> float:
     left, right = Points.standardised(real).merged(), Points.standardised(synthetic).merged()
     costs = squared_distances(left, right)
     return transport_cost(left.weights, right.weights, np.sqrt(costs, out=costs))

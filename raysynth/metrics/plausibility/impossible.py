@@ -1,4 +1,4 @@
-"""SSCIOT: the share of rows with a pair of answers that no respondent gave (the talk's eq. 2)."""
+"""SSCIOT: the share of rows with a pair of answers that no respondent gave (Darsel's eq. 2)."""
 
 from typing import Any, NamedTuple
 
@@ -7,25 +7,25 @@ import numpy as np
 import pandas as pd
 
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
-from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.rows import CodedRows
 
-NOBODY, SEVERAL = -1, -2
+NOBODY, SEVERAL = -1, -2  # in place of the one household that holds a cell
 RARE, IMPOSSIBLE = 1, 2  # flags of a row with an unseen pair
 EVIDENCE = 10  # an unseen pair is impossible if independent answers would give it this many rows
-LISTED = 15
+LISTED = 15  # pairs, in the report
 
 
-class Unseen(NamedTuple):
+class UnseenPairs(NamedTuple):
     synthetic: np.ndarray  # each row's flags, for pairs that no real row has
     real: np.ndarray  # each row's flags, for pairs that no other household has
     shares: np.ndarray  # for each pair of variables, the synthetic weight in impossible cells
 
 
-def find_unseen(real: Rows, synthetic: Rows) -> Unseen:
+def find_unseen(real: CodedRows, synthetic: CodedRows) -> UnseenPairs:
     sizes = np.maximum(real.level_counts(), synthetic.level_counts())
     counts = np.array([np.bincount(levels, minlength=sizes.max()) for levels in real.levels])
     files = (real.levels, real.households, synthetic.levels, synthetic.weights)
-    return Unseen(*_scan(*files, sizes, counts))
+    return UnseenPairs(*_scan(files, sizes, counts))
 
 
 def shares_flagged(flags: np.ndarray, weights: np.ndarray) -> dict[str, float]:
@@ -36,14 +36,8 @@ def shares_flagged(flags: np.ndarray, weights: np.ndarray) -> dict[str, float]:
 
 
 @numba.njit(cache=True, nogil=True)
-def _scan(
-    real: np.ndarray,
-    households: np.ndarray,
-    synthetic: np.ndarray,
-    weights: np.ndarray,
-    sizes: np.ndarray,
-    counts: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scan(files: tuple[np.ndarray, ...], sizes: np.ndarray, counts: np.ndarray) -> tuple[Any, ...]:
+    real, households, synthetic, weights = files
     unseen, alone = np.zeros(len(weights), np.uint8), np.zeros(len(households), np.uint8)
     shares, enough = np.zeros((len(sizes), len(sizes))), EVIDENCE * len(households)
     for second, width in enumerate(sizes):
@@ -69,7 +63,9 @@ def _scan(
     return unseen, alone, shares
 
 
-def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> list[Any]:
+def _commonest(
+    real: CodedRows, train: CodedRows, synthetic: CodedRows, shares: np.ndarray
+) -> list[Any]:
     """The heaviest impossible cell that may be shown, for each of the worst pairs."""
     found: list[dict[str, Any]] = []
     for position in np.argsort(-shares, axis=None, stable=True)[: 4 * LISTED]:
@@ -84,12 +80,10 @@ def _commonest(real: Rows, train: Rows, synthetic: Rows, shares: np.ndarray) -> 
             expected *= counts[synthetic.levels[variable]] / len(real)
             listable &= train.common(variable, size)[synthetic.levels[variable]]
         listable &= expected >= EVIDENCE
-        cells, index, rows = np.unique(
-            synthetic.levels[pair][:, listable], axis=1, return_inverse=True, return_counts=True
-        )
-        weights = np.bincount(index.ravel(), synthetic.weights[listable]) * (
-            train.scheme.policy.censored(rows) > 0
-        )
+        listed = synthetic.levels[pair][:, listable]
+        cells, index, rows = np.unique(listed, axis=1, return_inverse=True, return_counts=True)
+        weights = np.bincount(index.ravel(), synthetic.weights[listable])
+        weights *= train.scheme.policy.censored(rows) > 0
         if weights.any():
             codings = [train.scheme.codings[variable] for variable in pair]
             levels = zip(codings, cells[:, weights.argmax()], strict=True)

@@ -4,9 +4,9 @@ import numpy as np
 
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
 from raysynth.metrics.core.points import Points
-from raysynth.survey.distribution import Distribution
+from raysynth.survey.estimators import Distribution
 
-MASSES = (np.arange(20) + 0.5) / 20
+MASSES = (np.arange(20) + 0.5) / 20  # the values of alpha: a mid-point rule on 0 to 1
 
 
 def _from_centre(points: Points, centre: Points) -> Distribution:
@@ -21,15 +21,14 @@ def _from_centre(points: Points, centre: Points) -> Distribution:
 def _agreement(owner: Points, other: Points) -> float:
     own, theirs = _from_centre(owner, owner), _from_centre(other, owner)
     radii = own.quantile(MASSES)
-    # With ties a ball holds more than was asked, so the other file is held to what it does hold.
+    # With ties a ball holds more than the share alpha, so the gap is from what it does hold.
     return float(1 - 2 * np.abs(theirs.at_most(radii) - own.at_most(radii)).mean())
 
 
 def _compute(case: Case) -> Result:
     real, synthetic = Points.standardised(case.real), Points.standardised(case.synthetic)
-    return Result(
-        {"alpha_precision": _agreement(real, synthetic), "beta_recall": _agreement(synthetic, real)}
-    )
+    precision, recall = _agreement(real, synthetic), _agreement(synthetic, real)
+    return Result({"alpha_precision": precision, "beta_recall": recall})
 
 
 METRIC = Metric(

@@ -1,18 +1,18 @@
-"""Train on synthetic, test on real."""
+"""Machine-learning efficacy: train on synthetic, test on real (TSTR)."""
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.core.default_keys import keys_and_targets
-from raysynth.metrics.core.rows import Rows
-from raysynth.metrics.fidelity.classifier import boosted_trees, features
-from raysynth.survey.distribution import Distribution
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.fidelity.propensity import boosted_trees, features
+from raysynth.survey.estimators import Distribution
 
-MAX_ROWS = 20_000
+MAX_ROWS = 20_000  # to train on; more take longer
 
 
-def _outcome(rows: Rows, target: int, train: Rows) -> np.ndarray:
+def _outcome(rows: CodedRows, target: int, train: CodedRows) -> np.ndarray:
     """Whether a number is above the median, or a category is the commonest."""
     if target in train.scheme.numeric and not np.isnan(train.number(target)).all():
         median = Distribution.of(train.number(target), train.weights).quantile(0.5)
@@ -22,20 +22,19 @@ def _outcome(rows: Rows, target: int, train: Rows) -> np.ndarray:
 
 def _compute(case: Case) -> Result:
     test, train = case.holdout, case.reference.train_rows
-    taught, scores = case.synthetic.thinned(MAX_ROWS, case.rng), {}
-    lessons, questions = features(taught), features(test)
+    sample, scores = case.synthetic.thinned(MAX_ROWS, case.rng), {}
+    inputs, test_inputs = features(sample), features(test)
     for target in keys_and_targets(case)[1] if len(train.codes) > 1 else ():
-        labels, truth = _outcome(taught, target, train), _outcome(test, target, train)
+        labels, truth = _outcome(sample, target, train), _outcome(test, target, train)
         if truth.all() or not truth.any():
             continue
         guesses = np.zeros(len(test))
         if labels.any() and not labels.all():
-            weights = np.round(taught.weights * len(taught), 6)
-            model = boosted_trees().fit(np.delete(lessons, target, 1), labels, weights)
-            guesses = model.decision_function(np.delete(questions, target, 1))
-        scores[train.scheme.names[target]] = roc_auc_score(
-            truth, guesses, sample_weight=test.weights
-        )
+            weights = np.round(sample.weights * len(sample), 6)
+            model = boosted_trees().fit(np.delete(inputs, target, 1), labels, weights)
+            guesses = model.decision_function(np.delete(test_inputs, target, 1))
+        name = train.scheme.names[target]
+        scores[name] = roc_auc_score(truth, guesses, sample_weight=test.weights)
     if not scores:
         raise NotApplicableError("no target varies in the holdout")
     return Result({"tstr_auc": np.mean(list(scores.values()))}, {"targets": scores})

@@ -1,25 +1,26 @@
-"""Whether boosted trees can tell synthetic rows from real ones, and by which variables."""
+"""Propensity scores: each row's chance of being synthetic, as boosted trees estimate it.
+
+pMSE is the mean of (propensity - 1/2)^2, and S_pMSE is that over its value under random labels.
+"""
 
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier as Trees
 from sklearn.metrics import log_loss, roc_auc_score
 
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
-from raysynth.metrics.core.rows import Rows
+from raysynth.metrics.core.rows import CodedRows
 
-MAX_ROWS = 5_000  # a side
-MIN_HOUSEHOLDS_A_SIDE = 10
-TREES = 50
-PERMUTED_ROWS = 1_500
-NAMED = 10
-MOST_VALUES = 255
+MAX_ROWS, TREES = 5_000, 50  # more rows a side, or trees, find finer faults but take longer
+MIN_HOUSEHOLDS_A_SIDE = 10  # five for each fold
+PERMUTED_ROWS, NAMED = 1_500, 10  # the rows behind permutation importance; the variables listed
+MOST_VALUES = 255  # scikit-learn's number of bins
 
 
-def boosted_trees() -> HistGradientBoostingClassifier:
-    return HistGradientBoostingClassifier(
+def boosted_trees() -> Trees:
+    return Trees(
         learning_rate=0.15,
         max_iter=TREES,
         max_leaf_nodes=12,
@@ -29,23 +30,20 @@ def boosted_trees() -> HistGradientBoostingClassifier:
     )
 
 
-def features(rows: Rows) -> np.ndarray:
+def features(rows: CodedRows) -> np.ndarray:
     """Rows by variables. A numeric variable's labels lie below its numbers' ranks."""
     table = rows.codes.astype(np.float64)
-    for variable, numbers, scale in zip(
-        rows.scheme.numeric, rows.numbers, rows.scheme.scales, strict=True
-    ):
+    for numbers, (variable, scale) in zip(rows.numbers, rows.scheme.scales.items(), strict=True):
         ranks = scale.ranks.midpoint(numbers)
         table[variable] = np.where(np.isnan(numbers), -1 - table[variable], ranks)
     return table.T
 
 
-class Contest:
+class PropensityModel:
     """Real and synthetic rows with equal total weight, in two folds that share no household."""
 
-    def __init__(self, real: Rows, synthetic: Rows, size: int, rng: np.random.Generator) -> None:
-        real, synthetic = real.thinned(size, rng), synthetic.thinned(size, rng)
-        if min(real.households.max(), synthetic.households.max()) + 1 < MIN_HOUSEHOLDS_A_SIDE:
+    def __init__(self, real: CodedRows, synthetic: CodedRows, rng: np.random.Generator) -> None:
+        if min(real.household_count, synthetic.household_count) < MIN_HOUSEHOLDS_A_SIDE:
             raise NotApplicableError(f"needs {MIN_HOUSEHOLDS_A_SIDE} households in each file")
         both = real.joined(synthetic)
         self.table, self.households = _binned(features(both)), both.households
@@ -60,7 +58,7 @@ class Contest:
         order = np.lexsort((rng.random(len(stratum)), stratum))
         return (np.argsort(order) % 2 == 1)[self.households]
 
-    def chance_labels(self, rng: np.random.Generator) -> np.ndarray:
+    def random_labels(self, rng: np.random.Generator) -> np.ndarray:
         return self._alternate(2 * self.fold + self.is_synthetic, rng)
 
     def balanced(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -69,21 +67,21 @@ class Contest:
         # Rounded, so that the weights' unit cannot tip a tie between two splits.
         return np.round(weights / np.bincount(sides, weights)[sides] * len(weights) / 2, 6)
 
-    def fit(self, labels: np.ndarray) -> tuple[np.ndarray, HistGradientBoostingClassifier]:
-        """Each row's chance of its label being true, by the other fold's trees; the last trees."""
-        chances = np.empty(len(labels))
+    def fit(self, labels: np.ndarray) -> tuple[np.ndarray, Trees]:
+        """Each row's propensity score by the other fold's trees, and the trees fitted last."""
+        scores = np.empty(len(labels))
         for held in (~self.fold, self.fold):
             model = boosted_trees()
             model.fit(self.table[~held], labels[~held], self.balanced(labels, ~held))
-            chances[held] = expit(model.decision_function(self.table[held]))
-        return chances, model
+            scores[held] = expit(model.decision_function(self.table[held]))
+        return scores, model
 
-    def auc(self, chances: np.ndarray) -> float:
-        return float(roc_auc_score(self.is_synthetic, chances, sample_weight=self.weights))
+    def auc(self, scores: np.ndarray) -> float:
+        return float(roc_auc_score(self.is_synthetic, scores, sample_weight=self.weights))
 
-    def pmse(self, labels: np.ndarray, chances: np.ndarray) -> float:
+    def pmse(self, labels: np.ndarray, scores: np.ndarray) -> float:
         weights = self.balanced(labels, np.arange(len(labels)))
-        return float(np.average((chances - 0.5) ** 2, weights=weights))
+        return float(np.average((scores - 0.5) ** 2, weights=weights))
 
 
 def _binned(table: np.ndarray) -> np.ndarray:
@@ -95,15 +93,15 @@ def _binned(table: np.ndarray) -> np.ndarray:
     return table
 
 
-def _giveaways(contest: Contest, model: HistGradientBoostingClassifier, case: Case) -> list[Any]:
-    """The variables whose shuffling costs the trees most, on rows that they did not see."""
-    rows = case.rng.permutation(np.flatnonzero(contest.fold))[:PERMUTED_ROWS]
-    table, labels = contest.table[rows], contest.is_synthetic[rows]
-    weights = contest.balanced(contest.is_synthetic, rows)
+def _giveaways(propensity: PropensityModel, model: Trees, case: Case) -> list[Any]:
+    """Permutation importance: the rise in held-out log loss when a variable is shuffled."""
+    rows = case.rng.permutation(np.flatnonzero(propensity.fold))[:PERMUTED_ROWS]
+    table, labels = propensity.table[rows], propensity.is_synthetic[rows]
+    weights = propensity.balanced(propensity.is_synthetic, rows)
 
     def loss() -> float:
-        chances = expit(model.decision_function(table))
-        return log_loss(labels, chances, sample_weight=weights, labels=[False, True])
+        scores = expit(model.decision_function(table))
+        return log_loss(labels, scores, sample_weight=weights, labels=[False, True])
 
     intact, rises = loss(), {}
     for name, column in zip(case.real.scheme.names, table.T, strict=True):
@@ -116,16 +114,16 @@ def _giveaways(contest: Contest, model: HistGradientBoostingClassifier, case: Ca
 
 
 def _compute(case: Case) -> Result:
-    contest = Contest(case.real, case.synthetic, MAX_ROWS, case.rng)
-    chances, model = contest.fit(contest.is_synthetic)
-    pmse = contest.pmse(contest.is_synthetic, chances)
-    labels = contest.chance_labels(case.rng)
-    expected = contest.pmse(labels, contest.fit(labels)[0])
-    result = Result({"auc": contest.auc(chances), "pmse": pmse}, reason="too few rows for a tree")
+    propensity = PropensityModel(case.real, case.synthetic, case.rng)
+    scores, model = propensity.fit(propensity.is_synthetic)
+    pmse = propensity.pmse(propensity.is_synthetic, scores)
+    labels = propensity.random_labels(case.rng)
+    expected = propensity.pmse(labels, propensity.fit(labels)[0])
+    result = Result({"auc": propensity.auc(scores), "pmse": pmse}, reason="too few rows for a tree")
     if expected > 1e-12:
         result.values["s_pmse"] = pmse / expected
     if case.detailed:
-        result.details["giveaways"] = _giveaways(contest, model, case)
+        result.details["giveaways"] = _giveaways(propensity, model, case)
     return result
 
 
