@@ -26,11 +26,11 @@ Kind = Literal[
 Package = Literal["spss", "stata", "sas"]
 Precision = Literal["second", "minute", "day", "week", "month", "quarter", "half-year", "year"]
 
-CODED: tuple[Kind, ...] = ("categorical", "stratum")
-MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")
-RENUMBERED: tuple[Kind, ...] = ("household", "person_number", "identifier")
-WITHHELD: tuple[Kind, ...] = ("replicate_weight", "cluster", "drop")
-MISSING_TAG = re.compile(r"\.[A-Za-z_]")  # Stata's .a to .z, and SAS's .A to .Z and ._
+CODED: tuple[Kind, ...] = ("categorical", "stratum")  # these hold categories
+MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")  # synthesised
+RENUMBERED: tuple[Kind, ...] = ("household", "person_number", "identifier")  # get fresh values
+WITHHELD: tuple[Kind, ...] = ("replicate_weight", "cluster", "drop")  # never released
+MISSING_TAG = re.compile(r"^\.[A-Za-z_]$")  # Stata's .a to .z, and SAS's .A to .Z and ._
 # How R, Stata, SAS, pandas, spreadsheets and databases write a missing number in a text file.
 MISSING_MARK = (
     r"(?i)^(n/?a|n\.a\.|<na>|nan|nat|null|\\N|\.\.?|#n/a|#(null|div/0|value|num|ref)!|#name\?)$"
@@ -40,7 +40,7 @@ MISSING_MARK = (
 class Reading(Settings):
     """How to read a file. What is not set is found from the file."""
 
-    binding: ClassVar[bool] = True
+    binding: ClassVar[bool] = True  # whether the settings override what the file shows
 
     delimiter: str | None = Field(default=None, pattern=r"^[\t -~]$")
     decimal: Literal[".", ","] | None = None
@@ -55,8 +55,8 @@ class Reading(Settings):
     def _known_encoding(cls, name: str | None) -> str | None:
         try:
             return name and codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"{name!r} is not the name of an encoding") from None
+        except LookupError as error:
+            raise ValueError(f"{name!r} is not the name of an encoding") from error
 
 
 class Hints(Reading):
@@ -76,7 +76,7 @@ def advice(setting: str) -> str:
 class Column(Settings):
     kind: Kind
     reason: str = ""  # why it is of this kind; never a value, nor a count of values
-    dtype: str = "str"  # the pandas type in which it is given back: see `dtypes`
+    dtype: str = "str"  # the pandas type in which it is given back: see `io.dtypes`
     special: tuple[str, ...] = ()  # codes among numbers or dates, such as -9 for "no answer"
     label: str = ""
     value_labels: dict[str, str] = Field(default_factory=dict)
@@ -89,7 +89,7 @@ class Column(Settings):
     measure: Literal["nominal", "ordinal", "scale"] | None = None  # SPSS's measurement level
     date_format: str | None = None  # how its dates are spelled as text
     precision: Precision | None = None
-    within: tuple[str, ...] = ()  # the columns in whose areas a cluster's numbers start anew
+    within: tuple[str, ...] = ()  # of a cluster: areas, such as towns, in which its numbers restart
     integer_name: bool = False  # whether the name is a number, as in a DataFrame it may be
     file: Literal["persons", "households", "both"] = "persons"  # given a household file
     shared: bool = False  # an identifier that a household's members have in common
@@ -98,12 +98,9 @@ class Column(Settings):
         return int(name) if self.integer_name else name
 
     def restricted_to(self, labels: Collection[str]) -> Self:
-        """Without the codes that are not among these labels.
-
-        Codes that nobody holds go too. If they stayed, a gap would show that a code was rare.
-        """
+        """With only these codes. Unused ones go too, or a gap would show that a code was rare."""
         held = set(labels)
-        # Inference keeps the labels of ordinary numbers only where those are common.
+        # An ordinary number keeps its label: inference has already removed those of rare ones.
         numbers = self.value_labels.keys() - set(self.special) if self.kind == "numeric" else ()
         shown = held.union(numbers)
         return self.model_copy(

@@ -1,4 +1,4 @@
-"""A column as its distinct texts, and for each row the index of its text.
+"""A dictionary-encoded column: its distinct texts, and for each row the index of its text.
 
 Every format is read into this form, so that parsing and inference see each value once, and a
 value is the same whichever format it came in. Dates are spelled 2024-01-31, and times of day and
@@ -18,6 +18,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raysynth.schema import MISSING_TAG
+
 PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 PADDED_NUMBER = r"^\+|^-?0\d|\.(\d*0)?$"  # such as 01 or 1.50, which a number would spell otherwise
 CLOCK = r"^(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?)$"
@@ -27,11 +29,9 @@ UNTYPED = ""  # the dtype of cells from a file without types
 PADDING = " \t\r\n\0\u00a0\u202f\u3000"
 # What a column of Python objects holds, by the answer of pandas' `infer_dtype`.
 OBJECT_CONTENTS = {
-    "boolean": "boolean",
-    "integer": "number",
-    "floating": "number",
-    "decimal": "number",
-    "mixed-integer-float": "number",
+    "boolean": "object[boolean]",
+    "string": "object",
+    **dict.fromkeys(("integer", "floating", "decimal", "mixed-integer-float"), "object[number]"),
 }
 TIME_OBJECTS = {
     "datetime": datetime.datetime,
@@ -43,13 +43,17 @@ TIME_OBJECTS = {
 
 @dataclass(frozen=True, eq=False)
 class Cells:
+    """Row i holds `texts[codes[i]]`. Each property has one entry per text, bar `row_numbers`."""
+
     codes: np.ndarray
     texts: pa.Array  # trimmed, and empty for a blank
     dtype: str = UNTYPED
 
     @classmethod
     def from_texts(cls, codes: np.ndarray, texts: pa.Array, dtype: str = UNTYPED) -> "Cells":
-        """Texts that differ only in padding, or in how accents are stored, become one."""
+        """Texts that differ only in padding or Unicode form become one. The code -1 is a blank."""
+        if (codes < 0).any():
+            texts = pa.concat_arrays([texts.cast(pa.string()), pa.array([""])])  # picked by -1
         tidy = pc.utf8_trim(texts.cast(pa.string()).fill_null(""), PADDING)
         if not pc.all(pc.string_is_ascii(tidy), min_count=0).as_py():
             # Arrow's own NFC decomposes accents in some releases.
@@ -62,8 +66,6 @@ class Cells:
     def from_series(cls, series: pd.Series) -> "Cells":
         codes, values = pd.factorize(series)
         texts = spell(pd.Series(values, dtype=values.dtype))
-        if (codes < 0).any():  # a blank has the code -1, which picks the last text
-            texts = pa.concat_arrays([texts, pa.array([""])])
         return cls.from_texts(codes, texts, _dtype_name(series.dtype, values))
 
     @cached_property
@@ -74,6 +76,15 @@ class Cells:
     def numbers(self) -> np.ndarray:
         """Each text as a number; NaN where it is none."""
         return (parse_seconds if self.dtype in CLOCK_DTYPES else parse_numbers)(self.texts)
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        return self.numbers[self.codes]
+
+    @property
+    def tags(self) -> np.ndarray:
+        """Which texts are tagged missing values, such as Stata's .a."""
+        return self.matches(MISSING_TAG.pattern)
 
     @cached_property
     def filled(self) -> np.ndarray:
@@ -86,6 +97,12 @@ class Cells:
 
     def matches(self, pattern: str) -> np.ndarray:
         return matches(self.texts, pattern)
+
+    def among(self, codes: Iterable[str], span: tuple[float, float] | None = None) -> np.ndarray:
+        """Which texts are numbers that equal one of the codes, or lie in the closed `span`."""
+        low, high = span or (np.inf, np.inf)
+        within = (self.numbers >= low) & (self.numbers <= high)
+        return np.isin(self.numbers, parse_codes(codes)) | within
 
     def first_row(self, chosen: np.ndarray) -> str:
         """Where the first of the chosen texts stands, for a message."""
@@ -185,17 +202,11 @@ def _dtype_name(dtype: Any, distinct: Collection[object]) -> str:
         return f"category[{dtype.categories.dtype}]"
     if not pd.api.types.is_object_dtype(dtype):
         return str(dtype)
-    inferred = pd.api.types.infer_dtype(distinct)
-    if inferred in OBJECT_CONTENTS:
-        return f"object[{OBJECT_CONTENTS[inferred]}]"
-    if inferred == "string":
-        return "object"
+    if name := OBJECT_CONTENTS.get(pd.api.types.infer_dtype(distinct)):
+        return name
     # Dates and times may have a few codes among them, such as -9.
-    times = [
-        name
-        for value in distinct
-        if (name := next((n for n, kind in TIME_OBJECTS.items() if isinstance(value, kind)), None))
-    ]
+    found = ([n for n, kind in TIME_OBJECTS.items() if isinstance(one, kind)] for one in distinct)
+    times = [names[0] for names in found if names]
     if 2 * len(times) > len(distinct):
         dated = 2 * (times.count("datetime") + times.count("date")) > len(times)
         wide, narrow = ("datetime", "date") if dated else ("duration", "time")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from raysynth.io.cells import Cells, spell
 from raysynth.schema import Precision, advice
 
 ISO = "%Y-%m-%d"
-SECONDS = 86_400
-MONTHS = {"month": 1, "quarter": 3, "half-year": 6, "year": 12}
+SECONDS = 86_400  # in a day
+LENGTHS = {"second": 1, "minute": 60, "day": SECONDS}  # of periods, in seconds
+MONTHS = {"month": 1, "quarter": 3, "half-year": 6, "year": 12}  # the same, in months
 WEEKS = 52  # as in Stata: a year's first week starts on 1 January, and its last has 8 or 9 days
 TIMES = (
     "",
@@ -25,7 +26,7 @@ TIMES = (
     *(f" %I:%M{seconds} %p" for seconds in (":%S", "")),
 )
 EITHER_ORDER = r"^\d\d?[/-]\d\d?[/-]"
-# The shape of a spelling, and its format. Those of EITHER_ORDER are given day first.
+# Each spelling as a regular expression and a strptime format, day first where either may be.
 SPELLINGS = (
     *((rf"\d{{4}}[{mark}]\d\d?[{mark}]\d\d?", f"%Y{mark}%m{mark}%d") for mark in "-/."),
     *(
@@ -47,13 +48,12 @@ SPELLINGS = (
 )
 FEW_MONTHS = 24  # up to this many months stay codes, as 2011-12 may also be a school year
 LAST_YEAR = 2039  # the latest that a two-digit year can mean
-TIED_CUT = 2025  # where the centuries part if a column has every two-digit year
+TIED_CUT = 2025  # of equally long runs of unused years, the nearest to this parts the centuries
 ANY_TIME = r"([ T:]\d\d?:\d\d.*)?"
 ANY_DATE = f"^({'|'.join(shape for shape, _ in SPELLINGS)}){ANY_TIME}$"
 
 
-@dataclass(frozen=True)
-class Dates:
+class Dates(NamedTuple):
     days: np.ndarray  # of each text; NaN where it is no date
     format: str  # the spelling that most of them have
 
@@ -66,7 +66,7 @@ def looks_like_dates(cells: Cells) -> bool:
     dates = max((_parse(sample, order) for order in ("day-first", "month-first")), key=_count)
     if "%d" not in dates.format and len(sample.texts) <= FEW_MONTHS:
         return False
-    compact = not sample.words.any()  # eight-digit codes can pass for dates
+    compact = not sample.words.any()  # eight-digit codes can pass for dates, so nearly all must fit
     return _count(dates) >= (0.97 if compact else 0.6) * len(sample.texts)
 
 
@@ -131,13 +131,10 @@ def spell_days(days: np.ndarray) -> pa.Array:
 
 def to_periods(days: np.ndarray, precision: Precision | None) -> np.ndarray:
     """The second, day, week, ... that holds each date, counted from 1970. NaN stays NaN."""
-    if precision is None or precision == "second":
-        return np.rint(days * SECONDS)
-    if precision == "minute":
-        return np.floor(np.rint(days * SECONDS) / 60)
+    precision = precision or "second"
+    if precision in LENGTHS:
+        return np.floor(np.rint(days * SECONDS) / LENGTHS[precision])
     moments = to_moments(days)
-    if precision == "day":
-        return np.floor(to_days(moments))
     months = (moments.astype("datetime64[M]") - np.datetime64(0, "M")) / np.timedelta64(1, "M")
     if precision == "week":
         years = np.floor(months / 12)
@@ -148,13 +145,9 @@ def to_periods(days: np.ndarray, precision: Precision | None) -> np.ndarray:
 
 def from_periods(periods: np.ndarray, precision: Precision | None) -> np.ndarray:
     """The start of each period. A year is 1 July, so that ages come out right on average."""
-    periods = np.asarray(periods, dtype=np.float64)
-    if precision is None or precision == "second":
-        return periods / SECONDS
-    if precision == "minute":
-        return 60 * periods / SECONDS
-    if precision == "day":
-        return periods
+    periods, precision = np.asarray(periods, dtype=np.float64), precision or "second"
+    if precision in LENGTHS:
+        return LENGTHS[precision] * periods / SECONDS
     if precision == "week":
         years = np.floor(periods / WEEKS)
         return _first_days(12 * years) + 7 * (periods - WEEKS * years)
@@ -171,7 +164,7 @@ def _first_days(months: np.ndarray) -> np.ndarray:
 
 
 def _parse(cells: Cells, order: str) -> Dates:
-    # Fractions of a second and zones are cut off: the time is taken as the clock showed it.
+    """Try each spelling in turn. Fractions of a second and time zones are cut off."""
     clock = pc.replace_substring_regex(cells.texts, r"(:\d\d)(\.\d+)?(Z|[+-]\d\d:?\d\d)?$", r"\1")
     texts = clock.to_numpy(zero_copy_only=False)
     days, read = np.full(len(texts), np.nan), {ISO: 0}

@@ -16,40 +16,32 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raysynth.io.cells import (
-    CLOCK_DTYPES,
-    EXACT_INTEGERS,
-    PADDED_NUMBER,
-    PLAIN_NUMBER,
-    UNTYPED,
-    matches,
-    parse_seconds,
-)
+from raysynth.io import cells
 from raysynth.schema import CODED, Column
 
 
 def _number(text: str) -> object:
-    """A word stays a word."""
-    if re.match(PLAIN_NUMBER, text) is None:
+    """The text as an int or a float, if it is a number."""
+    if re.match(cells.PLAIN_NUMBER, text) is None:
         return text
     return int(text) if text.lstrip("-").isdecimal() else float(text)
 
 
 def _exact_number(text: str) -> object:
-    """A code such as 01, which a number would spell otherwise, stays text too."""
+    """Like `_number`, but a code such as 01, which a number would spell otherwise, stays text."""
     return number if str(number := _number(text)) == text else text
 
 
 def _duration(text: str) -> datetime.timedelta:
-    return datetime.timedelta(seconds=parse_seconds(pa.array([text]))[0])
+    return datetime.timedelta(seconds=cells.parse_seconds(pa.array([text]))[0])
 
 
 def _or_code(parse: Callable[[str], object]) -> Callable[[str], object]:
-    """Codes such as -9 and ".a" among dates and times stay numbers and words."""
+    """A parser of dates or times that lets codes such as -9 and ".a" through."""
 
     def parsed(text: str) -> object:
         with suppress(ValueError):
-            if re.match(PLAIN_NUMBER, text) is None:
+            if re.match(cells.PLAIN_NUMBER, text) is None:
                 return parse(text)
         return _exact_number(text)
 
@@ -75,7 +67,9 @@ def family(dtype: str) -> str:
 
 
 def holds_text(dtype: str) -> bool:
-    return dtype in (UNTYPED, "object", "object[number]") or dtype.startswith(("str", "large_str"))
+    return dtype in (cells.UNTYPED, "object", "object[number]") or dtype.startswith(
+        ("str", "large_str")
+    )
 
 
 def holds_dates(dtype: str) -> bool:
@@ -84,7 +78,7 @@ def holds_dates(dtype: str) -> bool:
 
 def holds_times(dtype: str) -> bool:
     """Times of day or durations."""
-    return dtype in CLOCK_DTYPES or family(dtype) == "m"
+    return dtype in cells.CLOCK_DTYPES or family(dtype) == "m"
 
 
 def from_numbers(numbers: np.ndarray, dtype: str) -> pd.Series:
@@ -93,7 +87,7 @@ def from_numbers(numbers: np.ndarray, dtype: str) -> pd.Series:
         return pd.Series(numbers).astype(dtype)
     blank = np.isnan(numbers)
     filled = np.where(blank, 0, numbers)
-    if (filled != np.rint(filled)).any() or np.abs(filled).max(initial=0) > EXACT_INTEGERS:
+    if (filled != np.rint(filled)).any() or np.abs(filled).max(initial=0) > cells.EXACT_INTEGERS:
         return pd.Series(numbers)
     wanted = pd.api.types.pandas_dtype(dtype)
     limits = np.iinfo(getattr(wanted, "numpy_dtype", wanted))
@@ -106,7 +100,7 @@ def from_numbers(numbers: np.ndarray, dtype: str) -> pd.Series:
 def from_texts(texts: pa.Array, codes: np.ndarray, column: Column) -> pd.Series:
     """The rows that these codes pick from the texts. An empty text is a blank."""
     if not column.dtype.startswith("category["):
-        padded = column.kind in CODED and matches(texts, PADDED_NUMBER).any()
+        padded = column.kind in CODED and cells.matches(texts, cells.PADDED_NUMBER).any()
         numbers = family(column.dtype) in "iuf"
         distinct = _typed(texts, "object[number]" if padded and numbers else column.dtype)
         return pd.Series(distinct.array.take(codes), dtype=distinct.dtype, copy=False)
@@ -134,11 +128,11 @@ def _convert(texts: pa.Array, dtype: str) -> pd.Series:
             return flags.astype("boolean" if dtype == "bool" and texts.null_count else dtype)
         case "i" | "u" | "f":
             numbers = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
-            if family(dtype) != "f" and (np.abs(numbers) >= EXACT_INTEGERS).any():
+            if family(dtype) != "f" and (np.abs(numbers) >= cells.EXACT_INTEGERS).any():
                 return _objects(texts, int).astype(dtype)
             return from_numbers(numbers, dtype)
         case "m":
-            seconds = parse_seconds(texts.fill_null(""))
+            seconds = cells.parse_seconds(texts.fill_null(""))
             return pd.Series(pd.to_timedelta(seconds, unit="s")).astype(dtype)
         case "M":
             return _moments(texts, dtype)

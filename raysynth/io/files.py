@@ -48,8 +48,7 @@ def read_table(
     if ending.startswith(tuple(f"{binary}." for binary in READERS)):
         raise InputError(f"{path} must be unpacked first; only CSV and TSV are read compressed")
     module = import_module(f"raysynth.io.formats.{READERS.get(ending, 'text')}")
-    table: CellTable = module.read(path, reading or Reading(), names)
-    return table
+    return module.read(path, reading or Reading(), names)
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
@@ -75,7 +74,7 @@ def check_size(path: Path, rows: int, columns: int) -> None:
 def check_contents(path: Path, schema: Schema, largest: Mapping[str, float]) -> None:
     """Refuse what the path's format cannot hold.
 
-    The schema is one from `Schema.listing`, and `largest` has each variable's greatest magnitude.
+    `schema` comes from `Schema.listing`, and `largest` holds each variable's greatest magnitude.
     """
     if capacity := CAPACITIES.get(_ending(path)):
         for name, column in schema.columns.items():

@@ -14,7 +14,7 @@ from raysynth.io.files import Table, sibling
 from raysynth.io.table import CellTable, listed
 
 SUFFIX = "households"  # of a household file that raysynth writes beside the persons' file
-SECOND = "_household"  # ends the name of its column, where the two files disagree
+SECOND = "_household"  # added to its column's name, where the persons' file has other values
 
 
 def key_texts(columns: Sequence[Cells]) -> np.ndarray:
@@ -27,6 +27,7 @@ def key_texts(columns: Sequence[Cells]) -> np.ndarray:
 
 
 def beside(persons: Table) -> Path | None:
+    """The household file that raysynth wrote beside this file of persons, if there is one."""
     if isinstance(persons, pd.DataFrame):
         return None
     path = sibling(Path(persons).expanduser(), SUFFIX)
@@ -47,10 +48,8 @@ def join(persons: CellTable, households: CellTable, key: Sequence[str]) -> CellT
         while name in columns:
             name += SECOND
         columns[name], described[name] = cells, own | {"file": "households"}
-    notes = [
-        *households.notes,
-        f"Joined {len(columns) - len(persons.columns):,} household columns.",
-    ]
+    added = len(columns) - len(persons.columns)
+    notes = [*households.notes, f"Joined {added:,} household columns."]
     if vacant := len(households) - len(np.unique(rows)):
         notes.append(f"Left out the households that have no persons: {vacant:,}.")
     if renamed:
@@ -77,6 +76,6 @@ def _household_rows(persons: CellTable, households: CellTable, key: Sequence[str
 
 
 def _agree(first: Cells, second: Cells) -> bool:
-    numbers = first.numbers[first.codes] == second.numbers[second.codes]
+    numbers = first.row_numbers == second.row_numbers
     texts = pc.equal(first.texts.take(first.codes), second.texts.take(second.codes))
     return bool((numbers | texts.to_numpy(zero_copy_only=False)).all())

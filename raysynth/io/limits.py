@@ -46,14 +46,13 @@ class Capacity:
     length: float = np.inf  # of a text
     unit: str = "bytes"  # of that length, in UTF-8; or "characters", which Excel counts in UTF-16
     refused: tuple[str, str] | None = (r"\x00", "a NUL character")  # a pattern, and its name
-    largest: float = np.inf  # number
+    largest: float = np.inf  # the greatest magnitude of a number
 
     def check_size(self, rows: int, columns: int) -> None:
         source = f"{self.name} of {rows:,} rows and {columns:,} columns"
         check_limit(rows, self.rows, "rows", source, OTHER_FORMATS)
-        check_limit(
-            rows * columns, self.cells, "cells, as it is built in memory", source, OTHER_FORMATS
-        )
+        in_memory = "cells, as it is built in memory"
+        check_limit(rows * columns, self.cells, in_memory, source, OTHER_FORMATS)
 
     def check_texts(self, texts: pa.Array, name: str) -> None:
         lengths = pc.binary_length(texts).to_numpy()
@@ -73,9 +72,8 @@ class Capacity:
             self._refuse(f"a number beyond {self.largest:g}", name)
 
     def _refuse(self, what: str, name: str) -> None:
-        raise InputError(
-            f"column {name!r} has {what}, which {self.name} cannot hold{OTHER_FORMATS}"
-        )
+        fault = f"column {name!r} has {what}, which {self.name} cannot hold"
+        raise InputError(fault + OTHER_FORMATS)
 
 
 CAPACITIES = {

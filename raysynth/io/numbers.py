@@ -16,7 +16,7 @@ from raysynth.errors import InputError
 from raysynth.io.cells import Cells, matches
 from raysynth.io.dtypes import holds_text
 from raysynth.io.table import CellTable, listed
-from raysynth.schema import CODED, RENUMBERED, WITHHELD, Kind, Reading, advice
+from raysynth.schema import CODED, RENUMBERED, Kind, Reading, advice
 
 SPACES = " '\u00a0\u2009\u202f\u2019"
 SET_DECIMAL = advice('decimal = "." or ","')
@@ -25,7 +25,7 @@ SCIENTIFIC = r"^-?\d([.,]\d+)?[eE]\+0?[01]\d$"  # under 1e+20; no key has more d
 
 
 def _spelling(decimal: str, thousands: str) -> str:
-    # Groups of two digits are India's lakhs and crores.
+    """The pattern of a number with these marks. India's grouping, 12,34,567, is allowed too."""
     grouped = rf"[1-9]\d{{0,2}}([{thousands}{SPACES}]\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
     return rf"^[+-]?((\d+|{grouped})([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
 
@@ -49,7 +49,7 @@ class _Readings:
 
     @property
     def marks(self) -> set[str]:
-        """The decimal marks for which the column has proof."""
+        """The decimal marks that some text proves, by being a number under that mark only."""
         proofs = {".": self.point & ~self.comma, ",": self.comma & ~self.point}
         return {mark for mark, proof in proofs.items() if proof.any()}
 
@@ -70,14 +70,14 @@ def plain_numbers(
     table: CellTable, kinds: Mapping[str, Kind], reading: Reading, remedy: str = SET_DECIMAL
 ) -> CellTable:
     """The table with its columns of numbers spelled as Python spells them."""
-    table = without_exponents(table)
+    columns = {name: _without_exponents(cells) for name, cells in table.columns.items()}
     readings = {
         name: found
-        for name, cells in table.columns.items()
+        for name, cells in columns.items()
         if (found := _read(cells, kinds.get(name), table.delimiter)) is not None
     }
     in_file: set[str] = set().union(*(one.marks for one in readings.values()))
-    columns, changed = dict(table.columns), []
+    changed = []
     for name, found in readings.items():
         cells = columns[name]
         mark = _decimal_mark(found, in_file, table.delimiter, reading)
@@ -97,9 +97,7 @@ def plain_numbers(
 
 def _read(cells: Cells, kind: Kind | None, delimiter: str | None) -> _Readings | None:
     """The ways to read the column as numbers; None if it is to stay as written."""
-    if not holds_text(cells.dtype) or (
-        kind in RENUMBERED + WITHHELD and kind != "replicate_weight"
-    ):
+    if not holds_text(cells.dtype) or kind in (*RENUMBERED, "cluster", "drop"):
         return None
     # Among codes, 1,2 lists two answers. It is a decimal only where commas are not the delimiter.
     if kind == "date" or (kind in CODED and delimiter in (",", None)):
@@ -134,11 +132,7 @@ def _decimal_mark(
     return min(marks) if len(marks) == 1 else reading.decimal
 
 
-def without_exponents(table: CellTable) -> CellTable:
-    return replace(table, columns={n: _in_digits(cells) for n, cells in table.columns.items()})
-
-
-def _in_digits(cells: Cells) -> Cells:
+def _without_exponents(cells: Cells) -> Cells:
     if not holds_text(cells.dtype) or not (chosen := cells.matches(SCIENTIFIC)).any():
         return cells
     if (cells.words & ~chosen).sum() > cells.filled.sum() / 2:

@@ -15,13 +15,15 @@ from raysynth.io.cells import Cells, spell
 from raysynth.io.limits import check_size
 from raysynth.schema import Reading, advice
 
-HEAD_ROWS = 100
+HEAD_ROWS = 100  # searched for the header
 
 
 @dataclass(frozen=True)
 class CellTable:
     columns: dict[str, Cells]
-    described: dict[str, dict[str, Any]] = field(default_factory=dict)  # fields of Column
+    described: dict[str, dict[str, Any]] = field(
+        default_factory=dict
+    )  # the file's own `Column` fields
     delimiter: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -69,7 +71,7 @@ class CellTable:
         return replace(self, notes=(*self.notes, *notes))
 
     def named_like(self, names: Collection[str]) -> "CellTable":
-        """With the columns that are among these names spelled as they are there."""
+        """With columns renamed to these names, where they differ only in case or padding."""
         found = {find_name(name, self.columns): name for name in names if name not in self.columns}
         # A name that SPSS, Stata or SAS would not take was written as the column's label.
         for name, described in self.described.items():
@@ -138,15 +140,13 @@ def count_named(row: Sequence[str], names: Collection[str]) -> int:
 def find_header(
     rows: Sequence[Sequence[str]], reading: Reading, names: Collection[str], source: object
 ) -> int:
-    """Among rows that are mostly filled, the first with the most of the expected names."""
+    """The header's index: the first mostly filled row that has the most of the expected names."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise InputError(f"{source} is empty")
-    if reading.header_row is not None and reading.binding:
-        if reading.header_row > len(rows) or not filled[reading.header_row - 1]:
-            raise InputError(
-                f"row {reading.header_row} of {source} is empty; {advice('header_row')}"
-            )
-        return reading.header_row - 1
+    if (row := reading.header_row) and reading.binding:
+        if row > len(rows) or not filled[row - 1]:
+            raise InputError(f"row {row} of {source} is empty; {advice('header_row')}")
+        return row - 1
     full = [place for place, count in enumerate(filled) if 2 * count > max(filled)]
     return max(full, key=lambda place: count_named(rows[place], names))

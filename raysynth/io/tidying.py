@@ -13,30 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysynth.io import dates, dtypes
-from raysynth.io.cells import (
-    CLOCK,
-    CLOCK_DTYPES,
-    UNTYPED,
-    Cells,
-    parse_seconds,
-    spell_numbers,
-)
+from raysynth.io.cells import CLOCK, CLOCK_DTYPES, UNTYPED, Cells, parse_seconds, spell_numbers
 from raysynth.io.files import Table, read_table
 from raysynth.io.formats.labelled_times import TimeFormat
+from raysynth.io.formats.typed import is_tag
 from raysynth.io.household_file import beside, join
 from raysynth.io.numbers import FEW, plain_numbers
 from raysynth.io.table import CellTable
-from raysynth.schema import (
-    CODED,
-    MISSING_MARK,
-    MISSING_TAG,
-    MODELLED,
-    Column,
-    Hints,
-    Kind,
-    Reading,
-    Schema,
-)
+from raysynth.schema import CODED, MISSING_MARK, MODELLED, Column, Hints, Kind, Reading, Schema
 
 Labels = Mapping[str, Collection[str]]  # each variable's known codes
 TOTAL = r"(?i)^(grand )?(total|sum|gesamt|suma|somme)"
@@ -50,6 +34,7 @@ def tidied(
     numeric = [name for name, kind in kinds.items() if kind == "numeric"]
     table = plain_numbers(_with_bare_numbers(table, numeric, dates_only=True), kinds, reading)
     columns = {}
+    # R writes a blank as NA. If NA stands among numbers anywhere, a column of NA alone is blank.
     with_na = (cells for cells in table.columns.values() if cells.matches("^NA$").any())
     from_r = any(not np.isnan(cells.numbers).all() for cells in with_na)
     for name, cells in table.columns.items():
@@ -66,14 +51,14 @@ def tidied(
 def _without_marks(cells: Cells, amounts: bool, kept: list[str]) -> Cells:
     """NA, "." and the like become blanks among numbers and dates, unless they are to be `kept`.
 
-    Among words, as in a column of countries, they are answers. So they are among a few codes in a
-    column whose type says text, unless the user names it as `amounts` or dates.
+    Among words, as in a column of countries, they are answers. They also are among a few codes in
+    a column that is typed as text, unless the user declared it numeric or a date (`amounts`).
     """
     marks = cells.matches(MISSING_MARK)
     if not marks.any() or cells.dtype.startswith("category"):
         return cells
     values = ~np.isnan(cells.numbers) | cells.matches(f"{dates.ANY_DATE}|^-?\\d+:\\d\\d")
-    words = cells.filled & ~values & ~marks & ~cells.matches(f"^{MISSING_TAG.pattern}$")
+    words = cells.filled & ~values & ~marks & ~cells.tags
     typed_text = dtypes.holds_text(cells.dtype) and cells.dtype not in (UNTYPED, "object[number]")
     only_marks = not (values.any() or words.any() or typed_text)
     if not (amounts or only_marks) and values.sum() <= max(words.sum(), FEW * typed_text):
@@ -125,7 +110,7 @@ def read_under(
 
 
 def _read_under(source: Table, schema: Schema, labels: Labels) -> CellTable:
-    kinds = {name: schema.columns[name].kind for name in schema.columns}
+    kinds = {name: column.kind for name, column in schema.columns.items()}
     hints = Hints(**schema.reading.model_dump())
     table = with_numbers_of(schema, read_table(source, hints, kinds).named_like(kinds))
     table = plain_numbers(table, {name: kinds.get(name, "drop") for name in table.columns}, hints)
@@ -166,11 +151,11 @@ def spelled_like(cells: Cells, column: Column, labels: Collection[str] | None) -
 
 
 def _untagged(cells: Cells, value_labels: Mapping[str, str], labels: Collection[str]) -> Cells:
-    """Stata gets the code -9 among dates as a tag, with the label "-9 Refused". This undoes it."""
+    """Tags back to codes. In Stata we write -9 among dates as .a, labelled "-9 Refused"."""
     codes = {
         tag: code
         for tag, label in value_labels.items()
-        if MISSING_TAG.fullmatch(tag) and tag not in labels
+        if is_tag(tag) and tag not in labels
         if (code := label.partition(" ")[0]) in labels
     }
     if not codes:

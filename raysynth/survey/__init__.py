@@ -1,1 +1,1 @@
-"""Rows, weights and schema; files; weighted statistics; splits."""
+"""A survey and its design, the inference of its schema, and weighted estimators."""

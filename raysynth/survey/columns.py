@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from raysynth.errors import InputError
 from raysynth.io import dates, dtypes
-from raysynth.io.cells import Cells, parse_codes, parse_numbers, spell_numbers
+from raysynth.io.cells import Cells, parse_numbers, spell_numbers
 from raysynth.io.files import Table
 from raysynth.io.limits import check_codes
 from raysynth.io.tidying import Labels, read_under
@@ -44,7 +44,7 @@ def read_given(
 def to_variable(
     name: str, cells: Cells, schema: Schema, weights: np.ndarray | None = None
 ) -> Variable:
-    """A further weight becomes its ratio to the rows' main `weights`."""
+    """A column as labels and numbers. A further weight becomes its ratio to the main `weights`."""
     column, texts = schema.columns[name], cells.texts
     if column.kind in CODED:
         check_codes(len(texts), name)
@@ -56,7 +56,7 @@ def to_variable(
         numbers = dates.coarsen(days, column.precision)
     else:
         numbers = cells.numbers
-        special = np.isin(numbers, parse_codes(column.special))
+        special = cells.among(column.special)
         texts = pc.if_else(special, spell_numbers(np.where(special, numbers, 0)), texts)
     numbers = np.where(special, np.nan, numbers)
     check_codes(int(np.isnan(numbers).sum()), name)
@@ -72,9 +72,8 @@ def _labelled(cells: Cells, texts: pa.Array, chosen: np.ndarray, column: Column)
     """The chosen texts as labels: in the input's order of categories, or else by size."""
     found = texts.filter(chosen)
     stated = {label: place for place, label in enumerate(column.categories)}
-    sizes = dict(
-        zip(found.to_pylist(), np.nan_to_num(parse_numbers(found), nan=np.inf), strict=True)
-    )
+    numbers = np.nan_to_num(parse_numbers(found), nan=np.inf)
+    sizes = dict(zip(found.to_pylist(), numbers, strict=True))
     labels = sorted(sizes, key=lambda x: (x == MISSING, stated.get(x, len(stated)), sizes[x], x))
     codes = np.full(len(texts), NUMBER, dtype=np.int32)
     codes[chosen] = pc.index_in(found, pa.array(labels, pa.string())).to_numpy()

@@ -27,7 +27,7 @@ class Design:
     """What the file tells of the sample's design, row by row, for variances."""
 
     strata: np.ndarray | None = None  # integer codes
-    clusters: np.ndarray | None = None  # integer codes, distinct across strata
+    clusters: np.ndarray | None = None  # primary sampling units; codes distinct across strata
     replicates: np.ndarray | None = None  # rows by replicates, as ratios to the main weight
     # Permanent random numbers: uniform from 0 to 1, and the same for a household in every wave.
     random_numbers: np.ndarray | None = None
@@ -50,15 +50,13 @@ class Design:
         """The groups that a split keeps whole: clusters if they suit a holdout, else households."""
         if self.clusters is None:
             return households
-        _, firsts, clusters, sizes = np.unique(self.clusters, True, True, True)
+        _, firsts, clusters, sizes = np.unique_all(self.clusters)
         even = len(sizes) >= MIN_CLUSTERS and sizes.max() < 0.05 * len(households)
         if not (even and constant_within(clusters, households)):
             return households
         every = (variable.answer_ids() for variable in answers)
-        places = [
-            np.zeros(len(sizes)),
-            *(ids[firsts] for ids in every if constant_within(ids, clusters)),
-        ]
+        shared = [ids[firsts] for ids in every if constant_within(ids, clusters)]
+        places = [np.zeros(len(sizes)), *shared]  # a column of answers for each cluster
         alone = np.unique(places, axis=1, return_counts=True)[1] == 1
         return households if alone.sum() > MOST_SINGLED_OUT * len(sizes) else clusters
 
@@ -68,7 +66,7 @@ def columns_of(table: CellTable, schema: Schema, kind: Kind) -> list[Cells]:
 
 
 def cluster_codes(table: CellTable, schema: Schema) -> np.ndarray | None:
-    """Each row's cluster. A file's cluster numbers may start anew in each stratum or wider area."""
+    """Each row's cluster. A file's cluster numbers may restart in each stratum or wider area."""
     if not (clusters := columns_of(table, schema, "cluster")):
         return None
     areas = (area for name in schema.names("cluster") for area in schema.columns[name].within)
@@ -95,24 +93,22 @@ def weighted_rows(table: CellTable, name: str | None) -> tuple[CellTable, np.nda
     """The rows of positive weight, and their weights. Without a weight column, each is 1."""
     if name is None:
         return table, np.ones(len(table))
-    cells = table.columns[name]
+    cells, numbers = table.columns[name], table.columns[name].numbers
     faults = {
         "blank": ~cells.filled,
         "not a number": cells.words,
-        "negative": cells.numbers < 0,
-        f"too large (over {LARGEST_TOTAL:g})": cells.numbers > LARGEST_TOTAL,
-        f"too small (under {SMALLEST_WEIGHT:g})": (cells.numbers > 0)
-        & (cells.numbers < SMALLEST_WEIGHT),
+        "negative": numbers < 0,
+        f"too large (over {LARGEST_TOTAL:g})": numbers > LARGEST_TOTAL,
+        f"too small (under {SMALLEST_WEIGHT:g})": (numbers > 0) & (numbers < SMALLEST_WEIGHT),
     }
     for fault, texts in faults.items():
         if texts.any():
             others = int(cells.counts[texts].sum()) - 1
             more = f" and {others:,} more" if others else ""
             remedy = "; correct or rescale the column" if fault.startswith("too") else ""
-            raise InputError(
-                f"weight {name!r} is {fault} in {cells.first_row(texts)}{more}{remedy}"
-            )
-    weights = cells.numbers[cells.codes]
+            place = cells.first_row(texts) + more
+            raise InputError(f"weight {name!r} is {fault} in {place}{remedy}")
+    weights = cells.row_numbers
     if not weights.any():
         raise InputError(f"weight {name!r} is zero in every row")
     if not SMALLEST_TOTAL <= weights.sum() <= LARGEST_TOTAL:

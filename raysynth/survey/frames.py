@@ -15,7 +15,7 @@ from raysynth.survey.variable import NUMBER, Variable
 
 
 class Frames:
-    """The parts of one file. Fresh identifiers, and the rounding of weights, run on across them."""
+    """Builds a file part by part. Fresh identifiers and rounding errors carry over to the next."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -29,7 +29,7 @@ class Frames:
         weights: np.ndarray,
         sizes: np.ndarray | None = None,
     ) -> pd.DataFrame:
-        """Without the `sizes` of households, rows are persons alone, and nothing links them."""
+        """The next part. Without the `sizes` of households, no key links its persons."""
         grouped = np.ones(len(weights), dtype=int) if sizes is None else sizes
         fresh = {"identifier": self.rows + 1 + np.arange(len(weights))}
         if sizes is not None:
@@ -90,8 +90,8 @@ def _shared(values: np.ndarray, sizes: np.ndarray) -> bool:
 def _whole(weights: np.ndarray, sizes: np.ndarray, owed: float) -> np.ndarray:
     """Integer weights with the same sum, plus `owed`. Members who shared a weight still do.
 
-    The running total is rounded, and then differenced: 1.4, 1.4, 1.4 become 1, 2, 1. Households
-    of one size are rounded together, and what is left over passes to the next smaller size.
+    Cumulative rounding: the running total is rounded and differenced, so 1.4, 1.4, 1.4 become
+    1, 2, 1. Households of one size are rounded together; the rest passes to the next smaller size.
     """
     if not _shared(weights, sizes):
         sizes = np.ones(len(weights), dtype=int)
@@ -114,9 +114,8 @@ def _series(variable: Variable, column: Column) -> pd.Series:
         coded = Cells(variable.codes, labels)
         if not coded.words.any():
             of_labels = np.append(coded.numbers, np.nan)[variable.codes]
-            return dtypes.from_numbers(
-                np.where(numbered, variable.numbers, of_labels), column.dtype
-            )
+            numbers = np.where(numbered, variable.numbers, of_labels)
+            return dtypes.from_numbers(numbers, column.dtype)
     places, distinct = pd.factorize(variable.numbers[numbered], use_na_sentinel=False)
     codes = variable.codes.astype(np.int64)
     codes[numbered] = places + len(labels)

@@ -1,7 +1,4 @@
-"""Rows as members of households.
-
-`sizes` gives the number of members of each household, for rows that are sorted by household.
-"""
+"""Rows as members of households. `sizes` counts each one's members, in rows sorted by household."""
 
 from collections.abc import Mapping
 
@@ -18,7 +15,7 @@ def first_rows(sizes: np.ndarray) -> np.ndarray:
 
 
 def owners(sizes: np.ndarray) -> np.ndarray:
-    """Each row's household."""
+    """Each row's household: the sizes 2, 1 give 0, 0, 1."""
     return np.repeat(np.arange(len(sizes)), sizes)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from raysynth.disclosure.policy import MIN_HOUSEHOLDS
+from raysynth.disclosure.policy import Policy
 from raysynth.io.cells import Cells
 from raysynth.io.table import CellTable, listed
-from raysynth.schema import MISSING_TAG, Column, Kind, Schema
+from raysynth.schema import Column, Kind, Schema
 from raysynth.survey.inference.amounts import FEW
 from raysynth.survey.inference.kinds import DECLARED
 from raysynth.survey.variable import NUMBER, Variable
@@ -22,6 +22,7 @@ ROLES: dict[Kind, str] = {
     "stratum": "Strata",
     "cluster": "Clusters, not released",
     "drop": "Dropped",
+    "categorical": "Categorical",
 }
 MOST_NAMES = 40  # in a longer list, neighbouring columns are given as ranges
 MOST_RANGES = 100
@@ -32,29 +33,17 @@ def summarise(
 ) -> list[str]:
     columns = schema.columns.items()
     coded = schema.names("categorical")
-    kinds = {
-        role: _in_ranges(names, schema)
-        for kind, role in ROLES.items()
-        if (names := schema.names(kind))
-    }
-    if coded:
-        many = len(coded) > MOST_NAMES
-        kinds["Categorical"] = (
-            f"the other {len(coded):,} columns" if many else _in_ranges(coded, schema)
-        )
-    if numbers := [
-        name for name in coded if _many_numbers(table.columns[name], schema.columns[name])
-    ]:
-        kinds["Many numbers, taken for codes (name any amounts with --numeric)"] = _in_ranges(
-            numbers, schema
-        )
+    doubtful = [name for name in coded if _many_numbers(table.columns[name], schema.columns[name])]
+    roles = {role: schema.names(kind) for kind, role in ROLES.items()}
+    roles["Many numbers, taken for codes (name any amounts with --numeric)"] = doubtful
+    kinds = {role: _in_ranges(names, schema) for role, names in roles.items() if names}
+    if len(coded) > MOST_NAMES:
+        kinds["Categorical"] = f"the other {len(coded):,} columns"
+    births = [name for name, column in columns if column.precision == "year"]
+    special = [name for name, column in columns if column.special]
     details = {
-        "Possibly dates of birth, so only the year is kept": [
-            name for name, column in columns if column.precision == "year"
-        ],
-        "Special codes among the numbers or dates of": [
-            n for n, column in columns if column.special
-        ],
+        "Possibly dates of birth, so only the year is kept": births,
+        "Special codes among the numbers or dates of": special,
         "Stray cells that are no numbers or dates, to be replaced like rare values": [
             f"{name} ({place})"
             for name in schema.names("numeric", "date", "further_weight")
@@ -92,8 +81,8 @@ def _many_numbers(cells: Cells, column: Column) -> bool:
 
 def _stray(cells: Cells, variable: Variable) -> str | None:
     """Where the first rare word stands in a column of numbers or dates, if there is one."""
-    stray = cells.words & (cells.counts < MIN_HOUSEHOLDS)
+    stray = cells.words & (Policy().censored(cells.counts) == 0)
     if stray.any():
-        stray &= ~cells.matches(f"^{MISSING_TAG.pattern}$")
+        stray &= ~cells.tags
         stray[cells.codes[variable.codes == NUMBER]] = False  # dates
     return cells.first_row(stray) if stray.any() else None

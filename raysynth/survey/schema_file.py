@@ -4,7 +4,6 @@
 may be added, but none is removed or given another meaning.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from os import PathLike
@@ -25,6 +24,7 @@ from raysynth.settings import Settings, read_toml
 FORMAT = 1
 LINKS: tuple[Kind, ...] = ("household", "person_number")  # absent if persons are drawn alone
 SchemaSource = Schema | str | PathLike[str] | None
+# A code may be written as -9 or 2020-01-01, without quotes.
 Code = Annotated[
     str, BeforeValidator(lambda x: spell_value(x) if isinstance(x, int | float | date) else x)
 ]
@@ -100,19 +100,15 @@ class Declarations(Settings):
             return cls()
         if isinstance(source, Schema):
             columns = {name: Declared.of(column) for name, column in source.columns.items()}
-            return cls(
-                unweighted=source.weight is None,
-                rules=source.rules,
-                reading=source.reading,
-                columns=columns,
-            )
+            rules, reading, unweighted = source.rules, source.reading, source.weight is None
+            return cls(unweighted=unweighted, rules=rules, reading=reading, columns=columns)
         values = read_toml(Path(source))
         try:
             if isinstance(found := values.get("format"), int) and found > FORMAT:
                 raise InputError(f"format {found} needs a later release of raysynth")
             return cls.parse(values)
         except InputError as error:
-            raise InputError(f"schema file {source}: {error}") from None
+            raise InputError(f"schema file {source}: {error}") from error
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -163,9 +159,7 @@ class Declarations(Settings):
                 former = "identifier" if column.kind == "household" else None
                 column = column.model_copy(update={"kind": former})
             if column.within:
-                within = (
-                    require_name(one, names, f"which {name} is within") for one in column.within
-                )
+                within = (require_name(n, names, f"which {name} is within") for n in column.within)
                 column = column.model_copy(update={"within": tuple(within)})
             columns[require_name(name, names, "which the schema describes")] = column
         for name, kind in _by_column(named, names).items():
@@ -210,5 +204,7 @@ def _section(name: str, column: Column) -> str:
 
 def _line(key: str, value: Any) -> str:
     """A key and its value. A list is put on one line; tomli-w would give each item its own."""
-    spread = tomli_w.dumps({key: value})
-    return re.sub(r",\n +", ", ", re.sub(r",\n\]", "]", re.sub(r"\[\n +", "[", spread)))
+    if isinstance(value, tuple):
+        items = (_line(key, item).removeprefix(f"{key} = ").rstrip() for item in value)
+        return f"{key} = [{', '.join(items)}]\n"
+    return tomli_w.dumps({key: value})

@@ -28,29 +28,38 @@ from raysynth.survey.notes import summarise
 from raysynth.survey.schema_file import Declarations, SchemaSource
 from raysynth.survey.variable import Variable
 
-Names = str | Sequence[str]
+Names = str | Sequence[str] | None
 MOST_TRIMMED = 0.1  # of the population; to trim more would change the survey's estimates too much
 
 
 class Survey:
     """Respondents with sampling weights. Rows of zero weight are dropped and counted.
 
-    Columns that are not named here or in `schema` (a Schema, or the path of a schema file) are
-    inferred, and `notes` says how. `reading` holds the keys of a schema file's [reading] table.
-    `household_file` has a row for each household, and is joined by the household key.
-    A survey that has no `weight` must say `unweighted=True`; each row then has a weight of 1.
+    What no argument says of a column is inferred, and `notes` tells how.
+
+    Args:
+        frame: A DataFrame, or the path of a file.
+        weight: The column of sampling weights.
+        household: The column, or columns, of the household key.
+        unweighted: Says that there is no weight. Each row then has a weight of 1.
+        numeric: Columns of amounts and counts.
+        categorical: Columns of codes.
+        drop: Columns to leave out.
+        schema: A Schema, or the path of a schema file. The other arguments override it.
+        reading: The keys of a schema file's [reading] table, such as {"decimal": ","}.
+        household_file: A table with a row for each household, joined by the household key.
     """
 
     def __init__(
         self,
         frame: Table,
         weight: str | None = None,
-        household: Names | None = (),
+        household: Names = None,
         *,
         unweighted: bool = False,
-        numeric: Names | None = (),
-        categorical: Names | None = (),
-        drop: Names | None = (),
+        numeric: Names = None,
+        categorical: Names = None,
+        drop: Names = None,
         schema: SchemaSource = None,
         reading: Reading | Mapping[str, Any] | None = None,
         household_file: Table | None = None,
@@ -69,8 +78,8 @@ class Survey:
         table = read_table(frame, declared.reading, expected)
         files = [table]
         if household_file is not None:
-            files.append(read_table(household_file, declared.reading, expected))
-            files[1] = files[1].named_like(table.columns)
+            homes = read_table(household_file, declared.reading, expected)
+            files.append(homes.named_like(table.columns))
         names = {name: None for file in files for name in file.columns}
         declared = declared.applied_to(names, named, lenient=isinstance(schema, Schema))
         _check_rows(table, frame)
@@ -109,7 +118,7 @@ class Survey:
         self.households = group_rows(keys) if keys else np.arange(len(table))
 
     def _trim_weights(self) -> None:
-        """A household of outlying weight would fill the file with its look-alikes."""
+        """Weight trimming, since a household of outlying weight would get many look-alikes."""
         heavy = self.weights > (limit := weight_limit(self.weights, self.households))
         if not heavy.any():
             return
@@ -132,6 +141,7 @@ class Survey:
 
     @property
     def population(self) -> float:
+        """The sum of the weights."""
         return float(self.weights.sum())
 
     @property
@@ -188,7 +198,7 @@ class Survey:
         )
 
     def take(self, rows: np.ndarray) -> "Survey":
-        """These rows, reweighted to stand for the whole population."""
+        """These `rows`, given as indices or flags, reweighted to stand for the whole population."""
         rows = np.arange(len(self))[rows]
         part = copy.copy(self)
         part._table = self._table.take(rows)
@@ -200,7 +210,10 @@ class Survey:
         return part
 
     def split(self, share: float, seed: int | None = None) -> tuple["Survey", "Survey"]:
-        """The rest, and a holdout with this share of the clusters, or else of the households."""
+        """The rest, and a random holdout of this `share`; each stands for the whole population.
+
+        Clusters stay whole where the design allows it, and households always do.
+        """
         units = self.design.units(self.households, self.answers.values())
         held = hold_out(units, share, np.random.default_rng(seed))
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
@@ -229,7 +242,10 @@ class Survey:
         return part
 
     def read_like(self, table: "Table | Survey", household_file: Table | None = None) -> "Survey":
-        """Another table under this survey's schema. Without the weight column, rows count alike."""
+        """Another `table`, with any `household_file` of its own, under this survey's schema.
+
+        It needs every variable. Without the weight column, its rows count alike.
+        """
         if isinstance(table, Survey):
             if table.schema == self.schema:
                 return table
@@ -238,9 +254,8 @@ class Survey:
         read = read_under(table, self.schema, labels, household_file)
         _check_rows(read, table)
         if lacking := [name for name in self.variables if name not in read.columns]:
-            hint = "; name any household file with --households" * bool(
-                self.schema.names("household")
-            )
+            keyed = self.schema.names("household")
+            hint = "; name any household file with --households" if keyed else ""
             raise InputError(f"{_called(table)} lacks the survey's {listed(lacking)}{hint}")
         weight, alike = self.schema.weight, np.full(len(read), self.population / len(read))
         if weight is None:
@@ -260,21 +275,39 @@ class Survey:
 
     def shareable_schema(self) -> Schema:
         """The schema without the values that few households hold."""
-        labels = {
-            name: variable.common_labels(self.households, Policy())
-            for name, variable in self.variables.items()
-        }
+        labels = {n: v.common_labels(self.households, Policy()) for n, v in self.variables.items()}
         return self.schema.restricted_to(labels).model_copy(update={"reading": self.schema.reading})
 
 
 def read_survey(
-    path: str | PathLike[str], weight: str | None = None, household: Names | None = (), **same: Any
+    path: str | PathLike[str],
+    weight: str | None = None,
+    household: Names = None,
+    *,
+    unweighted: bool = False,
+    numeric: Names = None,
+    categorical: Names = None,
+    drop: Names = None,
+    schema: SchemaSource = None,
+    reading: Reading | Mapping[str, Any] | None = None,
+    household_file: Table | None = None,
 ) -> Survey:
-    """Read a file. The keywords are those of `Survey`."""
-    return Survey(path, weight, household, **same)
+    """Read a survey from a file. The other arguments are those of `Survey`."""
+    return Survey(
+        path,
+        weight,
+        household,
+        unweighted=unweighted,
+        numeric=numeric,
+        categorical=categorical,
+        drop=drop,
+        schema=schema,
+        reading=reading,
+        household_file=household_file,
+    )
 
 
-def _names(names: Names | None) -> list[str]:
+def _names(names: Names) -> list[str]:
     if names is None:
         return []
     return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]

@@ -27,9 +27,8 @@ class Variable:
         """NaN is a blank."""
         numbers = np.asarray(numbers, dtype=np.float64)
         blank = np.isnan(numbers)
-        return cls(
-            np.where(blank, 0, NUMBER).astype(np.int32), (MISSING,) * int(blank.any()), numbers
-        )
+        codes = np.where(blank, 0, NUMBER).astype(np.int32)
+        return cls(codes, (MISSING,) if blank.any() else (), numbers)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -46,11 +45,9 @@ class Variable:
         return np.where(self.codes == NUMBER, places + len(self.labels), self.codes)
 
     def common_labels(self, households: np.ndarray, policy: Policy) -> tuple[str, ...]:
-        """Those that are not rare, and may therefore be stored or shown."""
-        rows = self.codes != NUMBER
-        frequent = policy.frequent_cells(
-            self.codes[rows], households[rows], max(1, len(self.labels))
-        )
+        """The labels that pass the frequency rule, and may therefore be stored or shown."""
+        rows, size = self.codes != NUMBER, max(1, len(self.labels))
+        frequent = policy.frequent_cells(self.codes[rows], households[rows], size)
         return tuple(self.labels[code] for code in np.flatnonzero(frequent))
 
     def codes_in(self, labels: tuple[str, ...], unknown: int) -> np.ndarray:
@@ -60,7 +57,12 @@ class Variable:
         return np.array([*table, NUMBER], dtype=np.int32)[self.codes]
 
 
+def departures(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Flags the rows whose value is not that of the last row of their group."""
+    last = np.empty(int(groups.max()) + 1, values.dtype)
+    last[groups] = values
+    return last[groups] != values
+
+
 def constant_within(codes: np.ndarray, households: np.ndarray) -> bool:
-    one = np.empty(households.max() + 1, codes.dtype)
-    one[households] = codes
-    return bool((one[households] == codes).all())
+    return not departures(codes, households).any()

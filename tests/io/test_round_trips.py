@@ -343,13 +343,12 @@ def test_amounts_of_absurd_size_are_refused(unit, rng):
         Survey(pd.DataFrame({"x": unit * rng.lognormal(0, 1, ROWS), "w": 1.0}), "w", numeric="x")
 
 
-def test_gss_reads_in_r_with_its_numbers_as_numbers(surveys, tmp_path, haven):
+def test_gss_reads_in_r_with_its_numbers_as_numbers(surveys, tmp_path, release, haven):
     real = pd.read_csv(surveys / "bench" / "gss" / "train.csv.gz", nrows=200)
     real.to_csv(tmp_path / "in.csv", index=False, na_rep="NA", float_format="%.15g")  # as R does
     survey = read_survey(tmp_path / "in.csv", **bench.columns("gss"))
-    model = rs.Synthesizer("autoregressive", seed=0, epochs=1, width=8).fit(survey)
     for ending, reader in ((".dta", "read_dta"), (".sav", "read_sav")):
-        (path,) = model.write(tmp_path / f"gss{ending}", 100, seed=0)
+        path = release(survey, ending)
         printed = haven(f'a <- haven::{reader}("{path}"); writeLines(names(Filter(is.numeric, a)))')
         assert printed == list(real.select_dtypes("number"))
         assert len(printed) > 600

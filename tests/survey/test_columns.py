@@ -1,4 +1,5 @@
 import datetime
+import inspect
 import pickle
 from dataclasses import replace
 
@@ -7,11 +8,10 @@ import pandas as pd
 import pytest
 
 from raysynth.errors import InputError
-from raysynth.io import dates
 from raysynth.io.files import write_table
 from raysynth.survey.columns import read_given
 from raysynth.survey.frames import Frames
-from raysynth.survey.survey import Survey
+from raysynth.survey.survey import Survey, read_survey
 from raysynth.survey.variable import NUMBER, Variable
 
 MOMENTS = pd.to_datetime(["2020-03-01 10:30:05", "2020-07-02 00:00:00", None])
@@ -171,24 +171,7 @@ def test_bad_declarations_are_named(named, message, people):
         Survey(people, **{"weight": "w", **named})
 
 
-@pytest.mark.parametrize(
-    ("precision", "start"),
-    [
-        ("second", "1969-12-31 13:30:05"),
-        ("minute", "1969-12-31 13:30:00"),
-        ("day", "1969-12-31"),
-        ("week", "1969-12-24"),
-        ("month", "1969-12-01"),
-        ("quarter", "1969-10-01"),
-        ("half-year", "1969-07-01"),
-        ("year", "1969-07-01"),
-    ],
-)
-def test_periods_and_dates_are_inverse(precision, start):
-    periods = np.arange(-300.0, 300)
-    days = dates.from_periods(periods, precision)
-    assert (np.diff(days) > 0).all()
-    assert (dates.to_periods(days, precision) == periods).all()
-    moments = np.array(["1969-12-31 13:30:05", "NaT", start], "datetime64[s]")
-    late, blank, expected = dates.to_days(moments)
-    np.testing.assert_equal(dates.coarsen(np.array([late, blank]), precision), [expected, np.nan])
+def test_survey_documents_every_argument_and_read_survey_has_the_same():
+    own, other = (list(inspect.signature(f).parameters.values()) for f in (Survey, read_survey))
+    assert own[1:] == other[1:]
+    assert all(f" {parameter.name}: " in Survey.__doc__ for parameter in own)

@@ -17,7 +17,5 @@ def reading_as(what: str, path: Path, or_else: str = "") -> Iterator[None]:
     except (InputError, MemoryError, PermissionError):
         raise
     except Exception:
-        message = (
-            f"{path} could not be read as {what}: it is cut short, damaged or of another format"
-        )
-        raise InputError(message + or_else) from None
+        why = "it is cut short, damaged or of another format"
+        raise InputError(f"{path} could not be read as {what}: {why}{or_else}") from None

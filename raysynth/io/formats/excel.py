@@ -1,4 +1,4 @@
-"""Excel workbooks, and reading OpenDocument's."""
+"""Excel workbooks, read and written; and OpenDocument spreadsheets, read only."""
 
 import datetime
 from collections.abc import Collection, Iterable, Iterator
@@ -112,7 +112,7 @@ def _choose_sheet(book: Any, reading: Reading, names: Collection[str], path: Pat
 
 
 def _merit(head: list[list[str]], names: Collection[str]) -> tuple[bool, int]:
-    """A list of variables has the names too, but with no numbers below them."""
+    """Ranks sheets by the expected names. A codebook has them too, but with no numbers below."""
     merits = [(False, -1)]  # of an empty sheet
     for row, below in pairwise(head):
         over_numbers = [cell for cell, under in zip(row, below, strict=True) if under[:1].isdigit()]

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 import pyreadstat
 
 from raysynth.errors import InputError
-from raysynth.io.cells import Cells, parse_codes, spell_numbers, spell_value
+from raysynth.io.cells import Cells, spell_numbers, spell_value
 from raysynth.io.formats import reading_as
 from raysynth.io.formats.labelled_times import TimeFormat, as_times
 from raysynth.io.limits import check_size
 from raysynth.io.table import CellTable, listed
-from raysynth.schema import Package, Reading, advice
+from raysynth.schema import Reading, advice
 
 FORMATS: dict[str, tuple[str, Any]] = {
     ".sav": ("SPSS", pyreadstat.read_sav),
@@ -28,7 +28,6 @@ FORMATS: dict[str, tuple[str, Any]] = {
     ".sas7bdat": ("SAS", pyreadstat.read_sas7bdat),
     ".xpt": ("SAS transport", pyreadstat.read_xport),
 }
-PACKAGES: dict[str, Package] = {"SPSS": "spss", "Stata": "stata", "SAS": "sas"}
 FARTHEST = 1e300  # stands for SPSS's LOWEST and HIGHEST, as JSON has no infinity
 TRANSPORT_RECORD = 80  # bytes
 
@@ -45,35 +44,29 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
         options["encoding"] = reading.encoding
     with reading_as(what, path, f"; if its text is the cause, {advice('encoding')}"):
         _, about = reader(path, metadataonly=True, **options)
-        rows = about.number_rows
-        if ending == ".xpt":  # which states no count of rows
-            rows = _transport_rows(path, about)
+        rows = _transport_rows(path, about) if ending == ".xpt" else about.number_rows
         check_size(rows or 0, about.number_columns, path)
         frame, about = reader(path, **options)
     labels, notes = about.variable_value_labels, []
     if ending == ".sas7bdat" and (catalog := _find_catalog(path, reading, about)):
         labels = _catalog_labels(catalog, about)
         notes.append(f"Took value labels from {catalog.name}.")
-    package = PACKAGES[what.split()[0]]
+    package = what.split()[0].lower()
     described = {name: _describe(name, about, labels.get(name, {}), package) for name in frame}
     columns = {name: _cells(frame[name], name, about, described[name]) for name in frame}
     return CellTable(columns, described).noting(*notes)
 
 
 def _transport_rows(path: Path, about: Any) -> int:
-    """At least this many. A transport file that is cut short reads without complaint."""
+    """A lower bound on the rows, from the file's size; 1,000 are taken off for its header."""
     size = path.stat().st_size
-    if size % TRANSPORT_RECORD:
+    if size % TRANSPORT_RECORD:  # pyreadstat would read it without complaint
         raise InputError(f"{path} is cut short: it ends inside a record")
     return int(size // sum(about.variable_storage_width.values())) - 1_000
 
 
-def _is_text(name: str, about: Any) -> bool:
-    return bool(about.readstat_variable_types[name] == "string")
-
-
 def _cells(values: Any, name: str, about: Any, described: dict[str, Any]) -> Cells:
-    if _is_text(name, about):
+    if about.readstat_variable_types[name] == "string":
         return replace(Cells.from_series(pd.Series(values)), dtype="str")
     tagged = name in about.missing_user_values
     codes, distinct = pd.factorize(np.asarray(values, object if tagged else np.float64))
@@ -84,20 +77,18 @@ def _cells(values: Any, name: str, about: Any, described: dict[str, Any]) -> Cel
     texts = spell_numbers(numbers)
     if tagged:
         texts = pc.coalesce(pa.array(tags, pa.string()), texts)
-    if (codes < 0).any():  # a blank has the code -1, which picks the last text
-        texts = pa.concat_arrays([texts, pa.array([""])])
     cells = Cells.from_texts(codes, texts, "float64" if (numbers % 1 > 0).any() else "Int64")
     if shown := TimeFormat.of(described["source"], described["display_format"]):
-        low, high = described["missing_range"] or (np.inf, np.inf)
-        stated = parse_codes([*described["missing"], *described["value_labels"]])
-        within = (cells.numbers >= low) & (cells.numbers <= high)
-        return as_times(cells, shown, np.isin(cells.numbers, stated) | within)
+        declared = [*described["missing"], *described["value_labels"]]
+        return as_times(cells, shown, cells.among(declared, described["missing_range"]))
     return cells
 
 
-def _describe(name: str, about: Any, labels: dict[Any, str], package: Package) -> dict[str, Any]:
+def _describe(name: str, about: Any, labels: dict[Any, str], package: str) -> dict[str, Any]:
+    is_text = about.readstat_variable_types[name] == "string"
+
     def code(value: object) -> str:
-        tagged = isinstance(value, str) and not _is_text(name, about)
+        tagged = isinstance(value, str) and not is_text
         return f".{value}" if tagged else normalize("NFC", spell_value(value).strip())
 
     ends = [(one["lo"], one["hi"]) for one in about.missing_ranges.get(name, ())]
@@ -106,9 +97,7 @@ def _describe(name: str, about: Any, labels: dict[Any, str], package: Package) -
     return {
         "source": package,
         # A text's format is not kept: its width is that of the longest answer.
-        "display_format": ""
-        if _is_text(name, about)
-        else about.original_variable_types[name] or "",
+        "display_format": "" if is_text else about.original_variable_types[name] or "",
         "measure": measure if measure in ("nominal", "ordinal", "scale") else None,
         "label": about.column_names_to_labels.get(name) or "",
         "value_labels": {code(value): text for value, text in labels.items()},

@@ -26,9 +26,9 @@ from raysynth.schema import RENUMBERED, Column, Package, Schema
 @dataclass(frozen=True)
 class Naming:
     most_bytes: int
-    illegal: str  # patterns: of a character in a name, and of a whole name
-    reserved: str
-    tells_case: bool = False
+    illegal: str  # a pattern of the characters that a column's name may not have
+    reserved: str  # a pattern of the names that the package keeps for itself
+    case_sensitive: bool = False
 
     def legal(self, names: Sequence[str]) -> list[str]:
         """Names that the package takes as they are stay; others change as little as need be."""
@@ -37,7 +37,7 @@ class Naming:
         legal = {}
         for place in sorted(range(len(names)), key=lambda place: wanted[place] != names[place]):
             name, number = wanted[place], 1
-            while (key := name if self.tells_case else name.upper()) in taken:
+            while (key := name if self.case_sensitive else name.upper()) in taken:
                 number += 1
                 name = f"{cut(wanted[place], self.most_bytes - len(str(number)) - 1)}_{number}"
             taken.add(key)
@@ -60,25 +60,24 @@ STATA = Naming(
     r"\W",
     r"_(all|b|coef|cons|n|N|pi|pred|rc|se|skip|weight|r_(b|ci|cri|crlb|crub|df|lb|p|se|ub|z|z_abs))"
     r"|alias|byte|double|float|if|in|int|long|str\d.*|strL|using|with",
-    tells_case=True,
+    case_sensitive=True,
 )
 SAS = Naming(32, r"[^A-Za-z0-9_]", "(?i)_(all|character|char|error|n|numeric)_")
-# By ending: the package, its rules for names, and the bytes of a variable label.
-PACKAGES: dict[str, tuple[Package, Naming, int]] = {
-    ".sav": ("spss", SPSS, 255),
-    ".zsav": ("spss", SPSS, 255),
-    ".por": ("spss", PORTABLE, 255),
-    ".dta": ("stata", STATA, 80),
-    ".xpt": ("sas", SAS, 255),
+# By ending: the package, its rules for names, the bytes of a variable label, and the writer.
+PACKAGES: dict[str, tuple[Package, Naming, int, Any]] = {
+    ".sav": ("spss", SPSS, 255, pyreadstat.write_sav),
+    ".zsav": ("spss", SPSS, 255, pyreadstat.write_sav),
+    ".por": ("spss", PORTABLE, 255, pyreadstat.write_por),
+    ".dta": ("stata", STATA, 80, pyreadstat.write_dta),
+    ".xpt": ("sas", SAS, 255, pyreadstat.write_xport),
 }
 STATA_LONG = 2_147_483_620  # larger integers are Stata's missing codes
-SPSS_VALUE_LABEL_BYTES = 120
 SPSS_MISSING_TEXT_BYTES = 8
 
 
 @dataclass(frozen=True)
 class _Stored:
-    """A column as the file holds it: text, or numbers. Among Stata's numbers, a letter is a tag."""
+    """A column as the file holds it: text or numbers. Among Stata's numbers, "a" is the tag .a."""
 
     column: Column
     values: list[Any]
@@ -148,12 +147,12 @@ class _Stored:
 def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
     """These formats state sizes before rows, so the parts are gathered first."""
     whole, ending = pd.concat(parts, ignore_index=True), path.suffix.lower()
-    _, naming, label_bytes = PACKAGES[ending]
+    package, naming, label_bytes, writer = PACKAGES[ending]
     renamed = dict(zip(naming.legal(list(whole.columns)), whole.columns, strict=True))
     stored = {n: _Stored.of(whole[old], schema.columns[old], ending) for n, old in renamed.items()}
     frame = pd.DataFrame({name: one.series() for name, one in stored.items()})
     labels = [schema.columns[old].label or ("" if n == old else old) for n, old in renamed.items()]
-    shared: dict[str, Any] = {
+    options: dict[str, Any] = {
         "file_label": SYNTHETIC_MARK,
         "column_labels": [cut(label, label_bytes) or None for label in labels],
         "variable_format": {
@@ -162,40 +161,27 @@ def write(parts: Iterable[pd.DataFrame], path: Path, schema: Schema) -> None:
             if one.display_format
         },
     }
+    if package == "stata":
+        options["version"] = 14  # the first in Unicode, and read by all later ones
+        options["missing_user_values"] = {n: one.tags for n, one in stored.items() if one.tags}
+        options["variable_value_labels"] = {
+            n: s.value_labels(most_bytes=32_000) for n, s in stored.items() if s.type is not str
+        }
+    elif package == "sas":
+        options["table_name"] = "SYNTH"
+    elif ending != ".por":
+        options |= {
+            "compress": ending == ".zsav",
+            "note": SYNTHETIC_MARK,
+            "variable_value_labels": {n: s.value_labels(most_bytes=120) for n, s in stored.items()},
+            "missing_ranges": {n: one.spss_missing() for n, one in stored.items()},
+            "variable_measure": {n: one.spss_measure() for n, one in stored.items()},
+        }
     try:
-        if ending == ".dta":
-            pyreadstat.write_dta(frame, path, **shared, **_stata_options(stored))
-        elif ending == ".por":
-            pyreadstat.write_por(frame, path, **shared)
-        elif ending == ".xpt":
-            pyreadstat.write_xport(frame, path, table_name="SYNTH", **shared)
-        else:
-            options = _spss_options(stored)
-            pyreadstat.write_sav(frame, path, compress=ending == ".zsav", **shared, **options)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+        writer(frame, path, **options)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError):  # whose message may quote a cell
         message = f"{ending} cannot hold this survey's text or labels; write .csv or .parquet"
         raise InputError(message) from None
-
-
-def _spss_options(stored: dict[str, _Stored]) -> dict[str, Any]:
-    return {
-        "note": SYNTHETIC_MARK,
-        "variable_value_labels": {
-            n: s.value_labels(SPSS_VALUE_LABEL_BYTES) for n, s in stored.items()
-        },
-        "missing_ranges": {name: one.spss_missing() for name, one in stored.items()},
-        "variable_measure": {name: one.spss_measure() for name, one in stored.items()},
-    }
-
-
-def _stata_options(stored: dict[str, _Stored]) -> dict[str, Any]:
-    return {
-        "version": 14,  # the first in Unicode, and read by all later ones
-        "variable_value_labels": {
-            n: s.value_labels(32_000) for n, s in stored.items() if s.type is not str
-        },
-        "missing_user_values": {name: one.tags for name, one in stored.items() if one.tags},
-    }
 
 
 def _is_text(values: list[Value], column: Column) -> bool:
@@ -206,14 +192,14 @@ def _is_text(values: list[Value], column: Column) -> bool:
 
 
 def _display_format(values: list[Value], column: Column, package: Package) -> str:
-    """The source's own, where it came from this package."""
+    """The input's own format if it came from this package, or else one that suits the values."""
     own = column.display_format if column.source == package else ""
     if (shows := _shows(values, column)) and not TimeFormat.of(package, own):
         return DEFAULTS[package][shows]
     numbers = [float(value) for value in values if isinstance(value, bool | float)]
     if package != "spss" or (own and column.kind not in RENUMBERED):
         return own
-    # SPSS shows a number that is too wide for its format as asterisks. Fresh ones may be.
+    # SPSS shows a number that is too wide for its format as asterisks. A fresh key may be.
     digits = min(40, max((len(spell_value(number)) for number in numbers), default=1))
     if own and (not (width := re.fullmatch(r"[FN](\d+).*", own)) or int(width[1]) >= digits):
         return own

@@ -15,7 +15,6 @@ Unit = Precision | Literal["millisecond"]
 Shows = Literal["date", "datetime", "clock"]  # a clock is a time of day or a duration
 
 ORIGINS = {"spss": -141_428.0, "stata": -3_653.0, "sas": -3_653.0}  # in days since 1970
-PER_SECOND = {"second": 1, "millisecond": 1_000}
 SAS_DATES = (
     "DATE|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|MONYY|YYMON|WEEKDAT[EX]|WORDDAT[EX]"
     "|JULIAN|JULDAY|DAY|DOWNAME|WEEKDAY|MONNAME|MONTH|QTRR?|YEAR|WEEK[UVW]|(IS|[EB])8601DA"
@@ -26,6 +25,7 @@ SAS_DATETIMES = (
     "|EURDFDT"
 )
 SAS_CLOCKS = "TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|(IS|[EB])8601(T[MXZ]|LZ)|NLTIME"
+STATA_CLOCK_PARTS = r"[Hh][Hh]|MM|mm|SS|ss|\.s+|[aApP]\.?[mM]\.?|[:._ +]|!."
 WIDTH = r"\d*\.?\d*"
 # Patterns of display formats; the first match counts. Stata's %ty holds the year itself.
 FORMATS: dict[Package, list[tuple[str, Unit, Shows]]] = {
@@ -35,11 +35,7 @@ FORMATS: dict[Package, list[tuple[str, Unit, Shows]]] = {
         (f"[DM]?TIME{WIDTH}", "second", "clock"),
     ],
     "stata": [
-        (
-            r"%-?t[cC]([Hh][Hh]|MM|mm|SS|ss|\.s+|[aApP]\.?[mM]\.?|[:._ +]|!.)+",
-            "millisecond",
-            "clock",
-        ),
+        (f"%-?t[cC]({STATA_CLOCK_PARTS})+", "millisecond", "clock"),
         ("%-?t[cC].*", "millisecond", "datetime"),
         ("%-?t?d.*", "day", "date"),
         ("%-?tw.*", "week", "date"),
@@ -58,7 +54,7 @@ DEFAULTS: dict[Package, dict[Shows, str]] = {
     "stata": {"date": "%td", "datetime": "%tc", "clock": "%tcHH:MM:SS"},
     "sas": {"date": "DATE9.", "datetime": "DATETIME19.", "clock": "TIME11."},
 }
-CODE = r"^(0|-[1-9]|-?(77+|88+|9+[6-9]))$"
+CODE = r"^(0|-[1-9]|-?(77+|88+|9+[6-9]))$"  # the usual shapes of a code for no answer
 # SPSS counts from October 1582, so its small numbers fall before the first day.
 FIRST_DAY, LAST_DAY = dates.to_days(np.array(["1583-01-01", "9999-12-31T23:59:59"], "M8[s]"))
 YEAR = 365  # days
@@ -69,8 +65,9 @@ LARGEST = 1e15  # of a number that may be a date in any unit
 class TimeFormat:
     """Converts between a package's numbers and values: days since 1970, or a clock's seconds."""
 
-    origin: float
-    unit: Unit
+    period: Precision  # what the package counts
+    first: float  # the period that it counts from
+    ticks: int  # its counts in one period
     shows: Shows
 
     @classmethod
@@ -78,25 +75,19 @@ class TimeFormat:
         """None for a format that shows neither dates nor times."""
         for pattern, unit, shows in FORMATS[package] if package else ():
             if re.fullmatch(pattern, display_format):
-                return cls(ORIGINS[str(package)], unit, shows)
+                period = "second" if unit == "millisecond" else unit
+                first = dates.to_periods(np.array([ORIGINS[str(package)]]), period)[0]
+                return cls(period, first, 1_000 if unit == "millisecond" else 1, shows)
         return None
 
     def numbers(self, values: np.ndarray, clock: bool) -> np.ndarray:
         if clock:
-            return np.round(values * PER_SECOND[self.unit], 6)
-        return (dates.to_periods(values, self._period) - self._first) * PER_SECOND.get(self.unit, 1)
+            return np.round(values * self.ticks, 6)
+        return (dates.to_periods(values, self.period) - self.first) * self.ticks
 
     def values(self, numbers: np.ndarray, clock: bool) -> np.ndarray:
-        counts = numbers / PER_SECOND.get(self.unit, 1)
-        return counts if clock else dates.from_periods(counts + self._first, self._period)
-
-    @property
-    def _period(self) -> Precision:
-        return "second" if self.unit == "millisecond" else self.unit
-
-    @property
-    def _first(self) -> float:
-        return float(dates.to_periods(np.array([self.origin]), self._period)[0])
+        counts = numbers / self.ticks
+        return counts if clock else dates.from_periods(counts + self.first, self.period)
 
 
 def as_times(cells: Cells, shown: TimeFormat, stated: np.ndarray) -> Cells:
@@ -112,9 +103,8 @@ def as_times(cells: Cells, shown: TimeFormat, stated: np.ndarray) -> Cells:
         timed &= ~shaped | ((values >= rest.min() - margin) & (values <= rest.max() + margin))
     spelled = (spell_seconds if clock else dates.spell_days)(np.where(timed, values, 0))
     dtype = "duration" if clock else "date" if shown.shows == "date" else "datetime"
-    return Cells.from_texts(
-        cells.codes, pc.if_else(timed, spelled, cells.texts), f"object[{dtype}]"
-    )
+    texts = pc.if_else(timed, spelled, cells.texts)
+    return Cells.from_texts(cells.codes, texts, f"object[{dtype}]")
 
 
 def _counts_years(numbers: np.ndarray, shown: TimeFormat) -> bool:

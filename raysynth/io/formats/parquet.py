@@ -48,9 +48,7 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
             frame[name] = column.to_pandas(integer_object_nulls=True).astype("Int64")
     table = CellTable.from_frame(frame)
     for name in table.described.keys() & labels.keys():
-        table.described[name] |= {
-            key: labels[name][key] for key in LABEL_FIELDS & labels[name].keys()
-        }
+        table.described[name] |= {k: v for k, v in labels[name].items() if k in LABEL_FIELDS}
     return table
 
 
@@ -85,7 +83,7 @@ def _storable(series: pd.Series, column: Column) -> tuple[Any, pa.DataType | Non
     """A column has one type in Parquet. Tags are blanks, and any other stray code makes it text."""
     cells = Cells.from_series(series)
     texts = pa.concat_arrays([cells.texts, pa.array(column.special, pa.string())])
-    untagged = pc.if_else(matches(texts, f"^{MISSING_TAG.pattern}$"), "", texts)
+    untagged = pc.if_else(matches(texts, MISSING_TAG.pattern), "", texts)
     if column.dtype in OBJECT_TYPES or dtypes.family(column.dtype) in "iuf":
         distinct = dtypes.from_texts(untagged, np.arange(len(texts)), column)
         if distinct.dtype != object:

@@ -1,10 +1,10 @@
 """CSV and its relatives, compressed or not. They are written in UTF-8 with decimal points."""
 
 import bz2
+import codecs
 import csv
 import gzip
 import io
-import logging
 import lzma
 import re
 import zipfile
@@ -21,7 +21,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from bs4 import UnicodeDammit
 
 from raysynth.errors import InputError
 from raysynth.io import limits
@@ -31,14 +30,13 @@ from raysynth.io.table import HEAD_ROWS, CellTable, count_named, find_header
 from raysynth.schema import Reading, Schema, advice
 
 DELIMITERS = ",;\t|"
+WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 ESCAPED_QUOTE = rb'\\"\w'  # as R's write.table opens a quotation in a text
-BLOCK = 2**24
-HEAD_BYTES = 2**21
+BLOCK = 2**24  # bytes read at once
+HEAD_BYTES = 2**21  # from which the delimiter and the header are found
 MIN_SWALLOWED_WIDTH = 4  # in narrower files, an address of two lines can look like a row
-
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # our own message says more
-CELLS_AT_ONCE = 4_000_000
-FORMULA = r"'*[=+\-@](?s:.)"  # also one that has apostrophes of its own, so that it keeps them
+CELLS_AT_ONCE = 4_000_000  # written; this bounds the memory
+FORMULA = r"'*[=+\-@](?s:.)"  # leading apostrophes count, so that `_unguard` leaves them intact
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ def read(path: Path, reading: Reading, names: Collection[str]) -> CellTable:
             headers = ["", *headers]
         limits.check_size(lines - skipped, len(headers), path)
         if text.split("\n", skipped)[:skipped][-1].count(f"{head.delimiter} ") >= len(headers) - 1:
-            # Arrow takes a quote for a quote only right after the delimiter.
+            # A space follows each delimiter, and Arrow would not see a quote behind it.
             data = data.replace(f'{head.delimiter} "'.encode(), f'{head.delimiter}"'.encode())
         cells = _parse(data, head.delimiter, skipped, len(headers), path)
     table = replace(CellTable.from_sheet(headers, cells, header), delimiter=head.delimiter)
@@ -119,7 +117,7 @@ def _has_row_names(head: _Head, header: int, text: str, path: Path) -> bool:
 
 
 def _count_lines(path: Path) -> int:
-    """A pass that holds nothing, so that a file past the limits costs no memory."""
+    """Checks the limits block by block, so that too large a file is refused before it is loaded."""
     feeds = returns = size = width = 0
     with _open_bytes(path, "r") as stream:
         while block := stream.read(BLOCK):
@@ -143,11 +141,12 @@ def _as_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """A byte-order mark decides; then valid UTF-8 is UTF-8, and other bytes are `encoding`."""
     tried = ["utf-8", encoding or "cp1252"]
     with _open_bytes(path, "r") as stream:
-        text = UnicodeDammit(stream.read() or b"\n", user_encodings=tried)
-    found = text.original_encoding or ""
-    if text.contains_replacement_characters or not found.startswith(("utf-", *tried)):
-        raise InputError(f"{path} is not text in {' or '.join(tried)}; {advice('encoding')}")
-    return str(text.unicode_markup).encode(), found
+        data = stream.read().removeprefix(codecs.BOM_UTF8) or b"\n"
+    marked = [name for name in WIDE_ENCODINGS if data.startswith("\ufeff".encode(name))]
+    for name in (*marked, *tried):
+        with suppress(UnicodeError):
+            return data.decode(name).removeprefix("\ufeff").encode(), name
+    raise InputError(f"{path} is not text in {' or '.join(tried)}; {advice('encoding')}")
 
 
 def _headers(rows: list[list[str]]) -> list[str]:
@@ -164,7 +163,7 @@ def _headers(rows: list[list[str]]) -> list[str]:
 def _split(
     data: bytes, delimiter: str, skipped: int, width: int, judge: Callable[[Any], str] | None = None
 ) -> pa.Table:
-    """With a `judge` of ragged rows, in one thread, as only then do rows know their numbers."""
+    """`judge` is told of ragged rows. Arrow then runs in one thread, to know their numbers."""
     names = [str(place) for place in range(width)]
     return pyarrow.csv.read_csv(
         pa.py_buffer(data if data.endswith(b"\n") else data + b"\n"),
@@ -181,7 +180,7 @@ def _split(
 
 
 def _split_ragged(data: bytes, delimiter: str, skipped: int, width: int, path: Path) -> pa.Table:
-    """Rows of another width may be empty. The first that is not is named."""
+    """Skips the ragged rows that are empty, and names the first other one in an error."""
     ragged = []
 
     def judge(row: Any) -> str:
@@ -199,7 +198,7 @@ def _split_ragged(data: bytes, delimiter: str, skipped: int, width: int, path: P
             f"{path}, row {ragged[0].number}: {ragged[0].actual_columns} fields where the header "
             f"has {width}. The file is cut short, a quote is missing or the row is a footnote; "
             f"or else {advice('delimiter or header_row')}"
-        ) from None
+        ) from None  # Arrow's message quotes the row
 
 
 def _parse(data: bytes, delimiter: str, skipped: int, width: int, path: Path) -> list[Cells]:
@@ -264,12 +263,13 @@ def _fields(texts: pa.Array) -> pa.Array:
 
 
 def _guard(texts: pa.Array) -> pa.Array:
+    """Against CSV injection: an apostrophe before text that a spreadsheet would run."""
     risky = matches(texts, f"^{FORMULA}") & ~matches(texts, PLAIN_NUMBER)
     return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
 def _unguard(texts: pa.Array) -> pa.Array:
-    """Also takes off the ="..." with which exports keep a code's leading zeros."""
+    """Undoes `_guard`, and the ="..." with which exports keep a code's leading zeros."""
     texts = pc.replace_substring_regex(texts, r'^="([^"]*)"$', r"\1")
     return pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
 

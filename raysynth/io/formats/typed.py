@@ -50,7 +50,7 @@ def typed_values(
 
 
 def holds_dates(column: Column) -> bool:
-    """Dates that SPSS, Stata or SAS held as text, or as numbers such as 20240131, stay so."""
+    """Whether to write dates. Text or 20240131 from SPSS, Stata or SAS is written as it came."""
     return dtypes.holds_dates(column.dtype) or (column.kind == "date" and column.source is None)
 
 

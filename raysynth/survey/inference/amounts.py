@@ -9,8 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from raysynth.disclosure.policy import MIN_HOUSEHOLDS
-from raysynth.io.cells import parse_codes
+from raysynth.disclosure.policy import Policy
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.special import find_special
@@ -18,13 +17,13 @@ from raysynth.survey.inference.special import find_special
 FEW = 12  # distinct values; so few are best modelled one by one, whatever they mean
 ISOLATED = "codes: popular values lie beside gaps or unpopular ones"
 LONGEST_RUNS = 6  # rows with one value, on average; longer runs mean a file sorted by this column
-SEVERAL = 20  # distinct values
-MANY = 128  # distinct values
+SEVERAL = 20  # distinct values; up to so many stay codes if none is rare, as none is then lost
+MANY = 128  # distinct values; more than ages or weekly hours take
 REACH = 5  # a value's neighbours lie within this many steps
 FREQUENT = 8  # households; a gap beside so many is unlikely to be chance
 MIN_GRID_VALUES = 8  # fewer values may be evenly spaced by chance
-MIN_PAIRS = 15  # for an autocorrelation
-SMOOTH = 0.8  # an autocorrelation of frequencies, which is near 0 for nominal codes
+MIN_PAIRS = 15  # an autocorrelation of fewer is mostly noise
+SMOOTH = 0.8  # the least autocorrelation of a smooth histogram; nominal codes give about 0
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,13 @@ class Histogram:
 
     values: np.ndarray
     counts: np.ndarray
+
+    @classmethod
+    def of(cls, profile: Profile, counts: np.ndarray) -> "Histogram":
+        """Of a column's ordinary numbers, given a count for each of its texts."""
+        ordinary = _ordinary(profile)
+        values, places = np.unique(profile.cells.numbers[ordinary], return_inverse=True)
+        return cls(values, np.bincount(places, counts[ordinary]))
 
     def take(self, chosen: np.ndarray | slice) -> "Histogram":
         return Histogram(self.values[chosen], self.counts[chosen])
@@ -47,7 +53,7 @@ class Histogram:
 
     @property
     def has_rare(self) -> bool:
-        return bool((self.counts < MIN_HOUSEHOLDS).any())
+        return not Policy().censored(self.counts).all()
 
     @property
     def long_tail(self) -> bool:
@@ -78,7 +84,7 @@ class Histogram:
 
     @cached_property
     def round(self) -> np.ndarray:
-        """Which values are multiples of 5 below 100, or have two significant digits above."""
+        """Which values respondents heap on: fives below 100, and two significant digits above."""
         sizes = np.abs(self.values)
         return sizes % np.where(sizes < 100, 5, 10 ** (np.floor(np.log10(sizes)) - 1)) == 0
 
@@ -98,10 +104,7 @@ class Histogram:
 
     @property
     def counted(self) -> bool:
-        """Whether it runs 1, 2, 3, ... with falling frequencies, into a thin tail with gaps.
-
-        That is the shape of a count, such as trips in a day, whichever numbers are popular.
-        """
+        """Whether it runs 1, 2, 3, ... with falling frequencies into a thin tail, like a count."""
         places = np.arange(len(self.values))
         run = int((self.values == places + 1).sum())
         if not MIN_GRID_VALUES <= run <= len(places) - 2 or self.share(places >= run) > 0.05:
@@ -109,10 +112,10 @@ class Histogram:
         return bool(np.ptp(self.counts) and np.corrcoef(places, np.log(self.counts))[0, 1] < -0.6)
 
     def autocorrelation(self, lag: int) -> float:
-        """Of each value's frequency with that of the value `lag` places on.
+        """The correlation of each value's frequency with that of the value `lag` places on.
 
         It is near 1 for a bell or a steady decline, and for heaps on every `lag`-th value.
-        Square roots of the frequencies are used, since those have equal sampling variance.
+        Square roots are taken first, which stabilises the variance of Poisson counts.
         """
         roots = np.sqrt(self.counts)
         before, after = roots[:-lag], roots[lag:]
@@ -129,8 +132,7 @@ class Histogram:
         first, last = np.searchsorted(steps, [steps - REACH, steps + REACH + 0.5])
         places = np.minimum(REACH, steps - steps[0]) + np.minimum(REACH, steps[-1] - steps)
         around = (running[last] - running[first] - self.counts) / places
-        spikes: np.ndarray = self.counts - 1 > 2 * around + 2 * np.sqrt(around)
-        return spikes
+        return self.counts - 1 > 2 * around + 2 * np.sqrt(around)
 
     @property
     def isolated(self) -> np.ndarray:
@@ -166,9 +168,8 @@ class Histogram:
         """
         nearby = np.lib.stride_tricks.sliding_window_view(np.pad(self.counts, REACH), 2 * REACH + 1)
         frequent = self.counts >= nearby.max(axis=1) / 5
-        return self.bulk._regular() or (
-            self.share(frequent) >= 0.8 and self.take(frequent).bulk._regular()
-        )
+        mostly = self.share(frequent) >= 0.8
+        return self.bulk._regular() or (mostly and self.take(frequent).bulk._regular())
 
     def _regular(self) -> bool:
         if len(self.values) < MIN_GRID_VALUES:
@@ -188,53 +189,40 @@ class Histogram:
         return self.share(self.spikes(steps) & ~preferred) < 0.15
 
 
-def judge_numbers(profile: Profile, households: np.ndarray | None) -> Verdict:
-    ordinary = _ordinary(profile)
-    numbers = profile.cells.numbers[ordinary]
-    labelled = np.isin(numbers, parse_codes(profile.known.value_labels))
-    if labelled.sum() > len(labelled) / 2:
+def judge_numbers(profile: Profile) -> Verdict:
+    cells, ordinary = profile.cells, _ordinary(profile)
+    if cells.among(profile.known.value_labels)[ordinary].sum() > ordinary.sum() / 2:
         return "categorical", "most of its values have labels"
-    values = np.unique(numbers)
+    values = np.unique(cells.numbers[ordinary])
     if len(values) < 3 or (len(values) <= FEW and np.isin(values, np.arange(-99, 100)).all()):
         return "categorical", "few values"
-    counts = profile.holders(households)
-    if households is None:
+    counts = profile.holders
+    if profile.households is None:
         # Short runs of one value are probably households with a shared amount: count each once.
-        codes = profile.cells.codes
-        runs = np.bincount(codes[np.diff(codes, prepend=-1) != 0], minlength=len(counts))
+        starts = np.diff(cells.codes, prepend=-1) != 0
+        runs = np.bincount(cells.codes[starts], minlength=len(counts))
         if counts[ordinary].sum() <= LONGEST_RUNS * runs[ordinary].sum():
             counts = runs
-    return _judge(profile, _histogram(numbers, counts[ordinary]))
+    return _judge(profile, Histogram.of(profile, counts))
 
 
 def is_money(profile: Profile) -> bool:
     """Whether its numbers heap on round amounts and have a long tail."""
-    return profile.holds_numbers and _of_rows(profile).heaped_amounts
+    return profile.holds_numbers and Histogram.of(profile, profile.cells.counts).heaped_amounts
 
 
 def is_measurement(profile: Profile) -> bool:
     """Whether it is money, or its frequencies form a bell or decline steadily."""
     if not profile.holds_numbers or profile.zero_padded:
         return False
-    histogram = _of_rows(profile)
+    histogram = Histogram.of(profile, profile.cells.counts)
     return histogram.heaped_amounts or histogram.autocorrelation(1) > SMOOTH
 
 
 def _ordinary(profile: Profile) -> np.ndarray:
     """Which of the column's texts are numbers other than zero and special codes."""
     numbers = profile.cells.numbers
-    ordinary: np.ndarray = np.isfinite(numbers) & ~find_special(profile) & (numbers != 0)
-    return ordinary
-
-
-def _of_rows(profile: Profile) -> Histogram:
-    ordinary = _ordinary(profile)
-    return _histogram(profile.cells.numbers[ordinary], profile.cells.counts[ordinary])
-
-
-def _histogram(numbers: np.ndarray, counts: np.ndarray) -> Histogram:
-    values, places = np.unique(numbers, return_inverse=True)
-    return Histogram(values, np.bincount(places, counts))
+    return np.isfinite(numbers) & ~find_special(profile) & (numbers != 0)
 
 
 def _judge(profile: Profile, histogram: Histogram) -> Verdict:

@@ -1,7 +1,7 @@
 """Multiply imputed files, which hold several completed copies (implicates) of each respondent.
 
 They are refused. The copies would be taken for members of a household or for separate households,
-and five copies of one family's rare answer would pass the rule of five households.
+and five copies of one family's rare answer would pass the frequency rule.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from raysynth.survey.inference.keys import differ, spaced
 from raysynth.survey.inference.profile import Profile
 
 MOST_COPIES = 20
-MIN_RESPONDENTS = 30
+MIN_RESPONDENTS = 30  # among fewer, rows may agree by chance
 MIN_DISAGREEMENTS = 15  # between respondents; a column with fewer says nothing
 MOST_CODES = 120  # a column with more distinct values is an amount
 
@@ -62,14 +62,14 @@ def _equal_groups(codes: np.ndarray, layout: str) -> Iterator[tuple[np.ndarray, 
 
 
 def _are_copies(groups: np.ndarray, columns: Sequence[Profile], weights: np.ndarray) -> bool:
-    """Compares each group's first row with its last, and that with the next group's first."""
+    """Whether a group's first and last rows disagree far less often than two groups' rows do."""
     copies = groups.shape[1]
     within = spaced(groups[:-1, [0, -1]])
     between = spaced(np.column_stack([groups[:-1, -1], groups[1:, 0]]))
     near, far = (np.abs(np.diff(np.log(weights[pairs]))).mean() for pairs in (within, between))
     if near > far / 2:
         return False  # copies have the same weight, or nearly so
-    counters, answers, ratios = [], [], []
+    counters, answers, ratios = [], [], []  # a counter numbers the copies, as 1 to 5
     for column in columns:
         codes = column.cells.codes
         inside, outside = differ(codes, within).sum(), differ(codes, between).sum()
@@ -115,5 +115,4 @@ def _changes_over_time(column: Profile, pairs: np.ndarray, counters: Sequence[Pr
 def _changes(column: Profile, pairs: np.ndarray) -> np.ndarray:
     """For each pair of rows, 1 if the number rises, -1 if it falls, and otherwise 0."""
     first, last = column.cells.numbers[column.cells.codes[pairs]].T
-    changes: np.ndarray = (last > first).astype(int) - (last < first)
-    return changes
+    return (last > first).astype(int) - (last < first)

@@ -13,7 +13,7 @@ from raysynth.survey.inference import hints
 from raysynth.survey.inference.amounts import is_measurement
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.members import STRAYS
-from raysynth.survey.variable import constant_within
+from raysynth.survey.variable import constant_within, departures
 
 ENOUGH = 20  # distinct values; a column with fewer is an identifier only if it is named like one
 BEYOND_AGES = 150  # distinct values; a run of fewer integers may be ages or years
@@ -23,10 +23,10 @@ LARGEST_HOUSEHOLD = 60
 LARGEST_CLUSTERS = 200  # rows, on average
 LONGEST_AREA_CODE = 9  # characters, unless the column is named like an area
 TIME_OF_DAY = r"^[0-2]?\d:[0-5]\d"
-MOST_PAIRS = 4_000
+MOST_PAIRS = 4_000  # of rows in one test; more would cost time and seldom change its outcome
 CLASSES = 10  # into which a number is cut, so that near values agree too
 MIN_Z = 4.5  # chance passes this once in 150,000 columns
-MIN_EFFECT = 0.1  # the relative difference between the two rates of disagreement
+MIN_EFFECT = 0.1  # the least relative difference between two rates of disagreement that counts
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Key:
 
     profile: Profile
     weights: np.ndarray
-    columns: Sequence[Profile] = ()  # all of the table's, to test what the groups have in common
+    columns: Sequence[
+        Profile
+    ] = ()  # the table's other columns, to test what the groups have in common
 
     @property
     def mean_size(self) -> float:
@@ -47,7 +49,7 @@ class Key:
         return bool(cells.matches(r"^\d+(\.0+)?$")[cells.filled].all())
 
     @property
-    def codes(self) -> bool:
+    def whole(self) -> bool:
         """Whether it is free of fractions, which only a measurement would have."""
         return not (self.profile.holds_numbers and (self.profile.cells.numbers % 1 > 0).any())
 
@@ -78,34 +80,39 @@ class Key:
         if self.token_like or self.profile.zero_padded:
             return True
         density = self.profile.distinct / (np.ptp(cells.numbers[cells.filled]) + 1)
-        ascending = density > 0.1 and (np.diff(cells.numbers[cells.codes]) >= 0).all()
+        ascending = density > 0.1 and (np.diff(cells.row_numbers) >= 0).all()
         return bool(density > 0.95 or ascending)
 
     @cached_property
     def shares_weights(self) -> bool:
         """Whether rows with the same value have the same weight, which others seldom have."""
         codes, weights = self.profile.cells.codes, self.weights
-        one = np.zeros(len(self.profile.cells.texts))
-        one[codes] = weights
         by_chance = np.mean(weights == np.roll(weights, len(weights) // 2))
-        repeats = len(codes) - len(one)
-        return bool(by_chance < 0.6 and (one[codes] != weights).sum() < 0.05 * repeats)
+        repeats = len(codes) - len(self.profile.cells.texts)
+        return bool(by_chance < 0.6 and departures(weights, codes).sum() < 0.05 * repeats)
 
     @cached_property
     def related(self) -> bool:
-        """Whether rows with the same value have more in common than chance would give them."""
-        # The same key in another spelling would agree in every group, and prove nothing.
-        others = (
-            one
-            for one in self.columns
-            if one.distinct != self.profile.distinct or not Key(one, self.weights).renumbers(self)
-        )
-        return rows_are_related(self.profile, self.weights, others, self.adjacent)
+        """Whether pairs of rows within its groups agree at another rate than strangers do.
 
-    def renumbers(self, other: "Key") -> bool:
-        """Whether it has serial values, and one for each value of the other column."""
-        same = constant_within(self.profile.cells.codes, other.profile.cells.codes.astype(np.int64))
-        return same and self.possible and self.serial
+        Members agree more often on their region, and less often on their role. If the groups are
+        adjacent rows, strangers are taken from neighbours too, as the file may be sorted by region.
+        """
+        codes = self.profile.cells.codes
+        rows = np.flatnonzero(self.profile.cells.filled[codes])
+        mixed = rows if self.adjacent else np.random.default_rng(0).permutation(rows)
+        within = neighbours(mixed[np.argsort(codes[mixed], kind="stable")])
+        between = neighbours(mixed)
+        within, between = within[~differ(codes, within)], between[differ(codes, between)]
+        others = (one for one in self.columns if not self._renumbered_by(one))
+        return pairs_differ(within, between, self.weights, others)
+
+    def _renumbered_by(self, other: Profile) -> bool:
+        """Whether that column is this key in another spelling, and so proves nothing about it."""
+        if other.distinct != self.profile.distinct:
+            return False
+        same = constant_within(other.cells.codes, self.profile.cells.codes)
+        return same and (key := Key(other, self.weights)).possible and key.serial
 
     @cached_property
     def adjacent(self) -> bool:
@@ -157,30 +164,27 @@ class Key:
 
 def find_household(keys: Sequence[Key]) -> tuple[dict[str, Verdict], list[str]]:
     """Verdicts for the household key and its look-alikes; and, if there is no key, suggestions."""
-    sized = (key for key in keys if key.household_sized)
-    signs = {key.profile.name: (key, shown) for key in sized if (shown := key.household_signs())}
-    signs = {name: one for name, one in signs.items() if not one[0].small_areas}
+    sized = (key for key in keys if key.household_sized and key.household_signs())
+    candidates = [key for key in sized if not key.small_areas]
     # A household's income also has adjacent rows of one weight, so those two signs are not enough.
-    likely = [
-        key
-        for key, shown in signs.values()
-        if len(shown) >= 2 and ("serial values" in shown or key.named_household)
-    ]
+    signed = (key for key in candidates if len(key.household_signs()) >= 2)
+    likely = [k for k in signed if k.named_household or "serial values" in k.household_signs()]
     # Any of these may be a real key, whose values must not be released.
     verdicts: dict[str, Verdict] = {
-        name: ("identifier", "tokens that few rows share")
-        for name, (key, _) in signs.items()
+        key.profile.name: ("identifier", "tokens that few rows share")
+        for key in candidates
         if key.token_like and key.profile.distinct >= BEYOND_AGES and key.mean_size <= USUAL_SIZE
     }
     for key in likely:
         verdicts[key.profile.name] = "identifier", "repeats like a household key"
     if not (related := [key for key in likely if key.related]):
-        return verdicts, list(signs)
+        return verdicts, [key.profile.name for key in candidates]
     # Of a dwelling's key and a household's, the coarser keeps both together.
-    chosen = max(related, key=lambda key: (key.named_household, key.mean_size)).profile.name
-    verdicts[chosen] = "household", f"small groups of related rows; {', '.join(signs[chosen][1])}"
+    best = max(related, key=lambda key: (key.named_household, key.mean_size))
+    chosen, shown = best.profile.name, ", ".join(best.household_signs())
+    verdicts[chosen] = "household", f"small groups of related rows; {shown}"
     for key in keys:
-        if key.profile.name not in verdicts and _numbers_households(key, signs[chosen][0]):
+        if key.profile.name not in verdicts and _numbers_households(key, best):
             verdicts[key.profile.name] = "household", f"numbers the households within {chosen}"
     return verdicts, []
 
@@ -205,7 +209,7 @@ def is_person_number(profile: Profile, households: np.ndarray) -> bool:
     if profile.distinct > 2 * LARGEST_HOUSEHOLD or profile.known.value_labels or cells.words.any():
         return False
     larger = sizes[households] > 2
-    if (sizes > 2).sum() < ENOUGH or np.mean(cells.numbers[cells.codes] <= sizes[households]) < 0.8:
+    if (sizes > 2).sum() < ENOUGH or np.mean(cells.row_numbers <= sizes[households]) < 0.8:
         return False
     codes = cells.codes[larger].astype(np.int64)
     distinct = count_households(codes, households[larger], len(cells.texts)).sum()
@@ -236,9 +240,9 @@ def judge_key(key: Key, households: np.ndarray | None) -> Verdict | None:
 
 
 def _groups_rows(key: Key) -> bool:
-    """False only where the data contradict the name, as for cluster_headache_days.
+    """Whether the values bear out a key's name, unlike those of cluster_headache_days.
 
-    To release a real cluster costs more than to withhold an answer, so doubt gives True.
+    Releasing a real cluster costs more than withholding an answer, so doubt gives True.
     """
     return not is_measurement(key.profile) or key.adjacent or key.shares_weights
 
@@ -249,19 +253,14 @@ def _named_cluster(key: Key) -> bool:
         # A "cluster" of few values is an analyst's result, while a PSU may be 1 or 2 per stratum.
         named = profile.hints(hints.CLUSTER, in_label=False)
         return named and key.possible and not profile.hints(r"\bcluster|^ea")
-    return profile.hints(hints.CLUSTER, in_label=key.possible) and key.codes
+    return profile.hints(hints.CLUSTER, in_label=key.possible) and key.whole
 
 
 def _is_stratum(key: Key, households: np.ndarray | None) -> bool:
     """A stratum holds whole households, unlike a person's social stratum."""
-    if not (key.profile.hints(hints.STRATUM) and key.codes and _groups_rows(key)):
+    if not (key.profile.hints(hints.STRATUM) and key.whole and _groups_rows(key)):
         return False
-    if households is None:
-        return True
-    codes = key.profile.cells.codes
-    of_household = np.empty(households.max() + 1, codes.dtype)
-    of_household[households] = codes
-    return bool(np.mean(of_household[households] != codes) <= STRAYS)
+    return households is None or departures(key.profile.cells.codes, households).mean() <= STRAYS
 
 
 def _identifies_some(key: Key, named: bool) -> bool:
@@ -288,44 +287,21 @@ def neighbours(rows: np.ndarray) -> np.ndarray:
 
 def differ(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each pair of rows, whether their codes differ."""
-    differing: np.ndarray = codes[pairs[:, 0]] != codes[pairs[:, 1]]
-    return differing
-
-
-def rows_are_related(
-    key: Profile, weights: np.ndarray, columns: Iterable[Profile], adjacent: bool
-) -> bool:
-    """Whether, in the weight or any column, pairs within groups disagree at another rate.
-
-    Members agree more often than strangers on their region, and less often on their role. If the
-    groups are `adjacent` rows, the strangers are neighbours too: in a file that is sorted by
-    region, any two neighbours agree on it.
-    """
-    codes = key.cells.codes
-    rows = np.flatnonzero(key.cells.filled[codes])
-    mixed = rows if adjacent else np.random.default_rng(0).permutation(rows)
-    grouped = mixed[np.argsort(codes[mixed], kind="stable")]
-    within, between = neighbours(grouped), neighbours(mixed)
-    within, between = within[~differ(codes, within)], between[differ(codes, between)]
-    return pairs_differ(within, between, weights, columns)
+    return codes[pairs[:, 0]] != codes[pairs[:, 1]]
 
 
 def pairs_differ(
     within: np.ndarray, between: np.ndarray, weights: np.ndarray, columns: Iterable[Profile]
 ) -> bool:
-    """Whether two sets of pairs of rows disagree at different rates, in the weight or a column."""
+    """Two-proportion z-tests: do these pairs of rows disagree at other rates in some column?"""
     within, between = spaced(within), spaced(between)
     if not (len(within) and len(between)):
         return False
     classes = (one.classes(CLASSES)[one.cells.codes] for one in columns)
-    return any(
-        _rates_differ(differ(values, within), differ(values, between))
-        for values in chain([weights], classes)
-    )
-
-
-def _rates_differ(first: np.ndarray, second: np.ndarray) -> bool:
-    """A z-test of two proportions, with a least effect."""
-    pooled = np.append(first, second).mean()
-    error = np.sqrt(pooled * (1 - pooled) * (1 / len(first) + 1 / len(second)))
-    return bool(abs(first.mean() - second.mean()) > max(MIN_Z * error, MIN_EFFECT * second.mean()))
+    for values in chain([weights], classes):
+        first, second = differ(values, within), differ(values, between)
+        pooled = np.append(first, second).mean()
+        error = np.sqrt(pooled * (1 - pooled) * (1 / len(first) + 1 / len(second)))
+        if abs(first.mean() - second.mean()) > max(MIN_Z * error, MIN_EFFECT * second.mean()):
+            return True
+    return False

@@ -1,8 +1,6 @@
 """Each column's kind. Weights and the household key come first, as the later tests use them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -21,12 +19,12 @@ from raysynth.survey.inference.keys import Key, find_household, is_person_number
 from raysynth.survey.inference.profile import Profile, Verdict
 from raysynth.survey.inference.proxies import find_areas, find_proxies
 from raysynth.survey.inference.weights import find_weights
-from raysynth.survey.schema_file import Declarations
+from raysynth.survey.schema_file import Declarations, Declared
 from raysynth.survey.variable import constant_within
 
 DECLARED = "as declared"
 PLACE_KINDS = (*CODED, "numeric", "drop")  # the kinds that the parts of an address may have
-MONTHS = 12
+MONTH_CODES = 15  # distinct values in a month of birth: 12, and a few for no answer
 MIN_PHRASES = 8  # distinct answers; fewer may be the options of a closed question
 MIN_UNREPEATED = 5  # the same, for answers of several words that never repeat
 
@@ -35,14 +33,13 @@ def infer_schema(
     table: CellTable, declared: Declarations, weights: np.ndarray
 ) -> tuple[Schema, list[str]]:
     """The schema, and the columns that may be a household key but are not taken for one."""
-    stated = {
-        name: declared.columns[name].stated() if name in declared.columns else {}
-        for name in table.columns
-    }
-    profiles = {
-        name: Profile(name, cells, _known(table.described.get(name, {}), stated[name]))
-        for name, cells in table.columns.items()
-    }
+    stated = {name: declared.columns.get(name, Declared()).stated() for name in table.columns}
+    profiles = {}
+    for name, cells in table.columns.items():
+        in_file = table.described.get(name, {})
+        labels = {**in_file.get("value_labels", {}), **stated[name].get("value_labels", {})}
+        known = Column.parse({"kind": "drop", **in_file, **stated[name], "value_labels": labels})
+        profiles[name] = Profile(name, cells, known)
     others = [one for name, one in profiles.items() if name != declared.weight]
     refuse_implicates(others, weights)
     keys = {one.name: Key(one, weights, others) for one in others}
@@ -74,12 +71,8 @@ def infer_schema(
         coarse, fine = find_areas(plain, weights)
         for name in judged.keys() & fine:
             verdicts[name] = "cluster", "numbers small areas, with one weight for each"
-            known = profiles[name].known.model_copy(update={"within": tuple(coarse)})
-            profiles[name] = replace(profiles[name], known=known)
-    kinds = {
-        n: one.known.model_copy(update={"kind": verdicts[n][0]}) for n, one in profiles.items()
-    }
-    schema = Schema(columns=kinds)
+            profiles[name] = profiles[name].knowing(within=tuple(coarse))
+    schema = Schema(columns={n: p.knowing(kind=verdicts[n][0]).known for n, p in profiles.items()})
     verdicts |= find_proxies([keys[name] for name in judged], table, schema, households)
     suggested = [name for name in suggested if verdicts[name][0] not in ("cluster", "drop")]
 
@@ -88,20 +81,11 @@ def infer_schema(
     columns = {}
     for name, profile in profiles.items():
         kind, reason = verdicts[name]
-        shared = (
-            kind == "identifier"
-            and households is not None
-            and constant_within(profile.cells.codes, households)
-        )
-        decided = {"kind": kind, "reason": reason, "shared": shared}
-        settled = replace(profile, known=profile.known.model_copy(update=decided))
-        columns[name] = describe(settled, stated[name], households, order)
+        codes, identifier = profile.cells.codes, kind == "identifier"
+        shared = identifier and households is not None and constant_within(codes, households)
+        settled = profile.knowing(kind=kind, reason=reason, shared=shared)
+        columns[name] = describe(replace(settled, households=households), stated[name], order)
     return Schema(columns=columns, rules=declared.rules, reading=declared.reading), suggested
-
-
-def _known(in_file: Mapping[str, Any], stated: Mapping[str, Any]) -> Column:
-    labels = {**in_file.get("value_labels", {}), **stated.get("value_labels", {})}
-    return Column.parse({"kind": "drop", **in_file, **stated, "value_labels": labels})
 
 
 def _plain_verdict(profile: Profile) -> Verdict | None:
@@ -115,7 +99,7 @@ def _plain_verdict(profile: Profile) -> Verdict | None:
     birth = profile.hints(hints.BIRTH_DATE)
     if dtypes.holds_dates(cells.dtype) or ((spelled or birth) and looks_like_dates(cells)):
         return "date", "dates"
-    if birth and profile.distinct > MONTHS + 3 and not (_years(profile) or is_money(profile)):
+    if birth and profile.distinct > MONTH_CODES and not (_years(profile) or is_money(profile)):
         return "drop", "by its name, a date or day of birth that cannot be read as a date"
     return None
 
@@ -131,11 +115,12 @@ def _judge(key: Key, households: np.ndarray | None) -> Verdict:
     if _free_text(profile):
         return "drop", "free text"
     if profile.holds_numbers:
-        return judge_numbers(profile, households)
+        return judge_numbers(replace(profile, households=households))
     return "categorical", "text that repeats"
 
 
 def _free_text(profile: Profile) -> bool:
+    """Whether its words seldom repeat. Phrases need less variety for that than single words."""
     if profile.holds_numbers and not profile.cells.words[profile.answers].all():
         return False
     phrases, variety = profile.answers.sum(), profile.variety

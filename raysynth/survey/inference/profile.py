@@ -1,12 +1,12 @@
 """One column, with the statistics that several parts of inference use."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from raysynth.disclosure.policy import count_households
+from raysynth.disclosure.policy import Policy, count_households
 from raysynth.io.cells import Cells
 from raysynth.schema import Column, Kind
 from raysynth.survey.inference.hints import wording
@@ -20,7 +20,11 @@ NO_ANSWER = r"(?i)^(-\d+|0|9+[6-9]|[-.?]+|\.[a-z]|n[./]?a\.?|nan|null|none|no|no
 class Profile:
     name: str
     cells: Cells
-    known: Column  # what the file and the user say of it; its kind is still a placeholder
+    known: Column  # what the file and the user say of it; its kind may be a placeholder
+    households: np.ndarray | None = None  # of each row; without them, each row counts as one
+
+    def knowing(self, **fields: object) -> "Profile":
+        return replace(self, known=self.known.model_copy(update=fields))
 
     def hints(self, pattern: str, in_label: bool = True) -> bool:
         """Whether its name, or its label, matches a pattern of the module `hints`."""
@@ -70,8 +74,16 @@ class Profile:
         classes[order] = (np.cumsum(cells.counts[order]) - 1) * most // len(cells.codes)
         return classes
 
-    def holders(self, households: np.ndarray | None) -> np.ndarray:
-        """How many households hold each text; how many rows, if there is no household key."""
-        if households is None:
+    @cached_property
+    def holders(self) -> np.ndarray:
+        """How many households hold each text."""
+        if self.households is None:
             return self.cells.counts
-        return count_households(self.cells.codes, households, len(self.cells.texts))
+        return count_households(self.cells.codes, self.households, len(self.cells.texts))
+
+    def is_frequent(self, chosen: np.ndarray) -> bool:
+        """Whether the chosen texts together pass the frequency rule, and so may shape a schema."""
+        count = int(self.cells.counts[chosen].sum())
+        if count and self.households is not None:
+            count = int(np.count_nonzero(np.bincount(self.households[chosen[self.cells.codes]])))
+        return Policy().censored(count) > 0

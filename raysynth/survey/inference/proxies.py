@@ -25,9 +25,9 @@ from raysynth.survey.inference.keys import (
 )
 from raysynth.survey.inference.profile import Profile, Verdict
 
-NESTED = 0.75  # the chance that two holders of a value are in one group, from which it is a proxy
+NESTED = 0.75  # the least `_nesting` of a proxy; under 1, since real codes have errors
 ONE_TO_ONE = 1.25  # values for each group, at most, in a column that renumbers the groups
-MIN_VALUES = 3  # that repeat; two may be the "yes" and "no" of a question asked in few places
+MIN_VALUES = 3  # repeated values; two may be the "yes" and "no" of a question asked in few places
 LEAST_SIZE = 5  # rows in a cluster, on average
 MOST_PARTS = 4
 LEAST_NUMBERS = 30  # distinct values of the finest part
@@ -66,7 +66,7 @@ def find_proxies(
 def _reveals_clusters(
     key: Key, kind: Kind, clusters: np.ndarray, households: np.ndarray | None
 ) -> bool:
-    """A household's own income lies in one cluster too, so each household counts once."""
+    """Whether its values nest in clusters. Households count once, or their incomes would nest."""
     if not _could_nest(key, clusters):
         return False
     codes = key.profile.cells.codes
@@ -83,14 +83,12 @@ def _reveals_clusters(
     repeated = holders[holders > 1]
     # An answer that is given in a few clusters only says something of them, but names none.
     widespread = len(repeated) >= ENOUGH or reached > clusters.max() / 2
-    enough = (
-        min(len(repeated), reached) >= MIN_VALUES and repeated.sum() > len(rows) / 2 and widespread
-    )
-    return bool(enough and _nesting(codes[rows], clusters[rows]) >= NESTED)
+    enough = min(len(repeated), reached) >= MIN_VALUES and repeated.sum() > len(rows) / 2
+    return bool(enough and widespread and _nesting(codes[rows], clusters[rows]) >= NESTED)
 
 
 def _reveals_key(key: Key, kind: Kind, groups: np.ndarray) -> bool:
-    """Only codes count, since an exact amount also belongs to a single household."""
+    """Whether its codes nest in the groups. Amounts do not count, as each is one household's."""
     profile = key.profile
     if profile.answers.sum() < ENOUGH or not _could_nest(key, groups):
         return False
@@ -116,12 +114,12 @@ def _computed_from(key: Key, identifier: Cells) -> bool:
         return False
     codes = profile.cells.codes
     own = np.where(profile.answers, profile.cells.numbers, np.nan)[codes]
-    theirs = identifier.numbers[identifier.codes]
+    theirs = identifier.row_numbers
     both = np.isfinite(own) & np.isfinite(theirs)
     own, theirs = own[both], theirs[both]
-    if not key.codes or len(np.unique(theirs)) < ENOUGH:
+    if not key.whole or len(np.unique(theirs)) < ENOUGH:
         return False
-    # Read backwards, the line gives each row's identifier to within 1.
+    # A regression of the identifier on this column then recovers it to within 1.
     errors = theirs - np.polynomial.Polynomial.fit(own, theirs, 1)(own) if np.ptp(own) else theirs
     return bool(np.ptp(errors) < 1)
 
@@ -145,7 +143,7 @@ def _nesting(codes: np.ndarray, groups: np.ndarray) -> float:
 
 
 def find_areas(profiles: Sequence[Profile], weights: np.ndarray) -> tuple[list[str], list[str]]:
-    """The columns of wider areas, each with several clusters, and those that number clusters."""
+    """An address's columns: those of wider areas, to be released, and those to be withheld."""
     most = len(weights) / LEAST_SIZE
     run: list[Profile] = []
     for profile in profiles:

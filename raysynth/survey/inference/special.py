@@ -2,40 +2,32 @@
 
 import numpy as np
 
-from raysynth.io.cells import parse_codes
 from raysynth.survey.inference.profile import Profile
 
 # One digit repeated, or nines with another last digit: 77, 888, 9998.
 HIGH_CODE = r"^(77+|88+|9+[6-9])(\.0*|\.9+)?$"
 LOW_CODE = r"^-([1-9]|11+|22+|33+|44+|55+|66+|77+|88+|9+\d)(\.0*|\.9+)?$"
-NEIGHBOURS = 5
+NEIGHBOURS = 5  # the nearest values, with whose frequencies a candidate's is compared
 
 
 def find_special(profile: Profile) -> np.ndarray:
     """Which of the column's texts are special codes, such as -9 for no answer."""
-    numbers = profile.cells.numbers
     stated = stated_missing(profile)
-    free = np.isfinite(numbers) & ~stated
+    free = np.isfinite(profile.cells.numbers) & ~stated
     return stated | _negative(profile, free) | _outlying(profile, free)
 
 
 def stated_missing(profile: Profile) -> np.ndarray:
-    numbers, known = profile.cells.numbers, profile.known
-    low, high = known.missing_range or (np.inf, np.inf)
-    return np.isin(numbers, parse_codes(known.missing)) | ((numbers >= low) & (numbers <= high))
+    return profile.cells.among(profile.known.missing, profile.known.missing_range)
 
 
 def _negative(profile: Profile, free: np.ndarray) -> np.ndarray:
     """All negative numbers, where each looks like a code and they are not part of a scale."""
     numbers = profile.cells.numbers
     negative, positive = free & (numbers < 0), numbers[free & (numbers > 0)]
-    if (
-        not negative.any()
-        or not len(positive)
-        or not profile.cells.matches(LOW_CODE)[negative].all()
-    ):
+    if not (negative.any() and len(positive) and profile.cells.matches(LOW_CODE)[negative].all()):
         return np.zeros_like(free)
-    scale = np.isin([0, -1, -2, -3], numbers).all() and np.median(positive) < 50
+    scale = np.isin([0, -1, -2, -3], numbers).all() and np.median(positive) < 50  # as -5 to 5
     return negative & ~scale
 
 
@@ -46,12 +38,9 @@ def _outlying(profile: Profile, free: np.ndarray) -> np.ndarray:
     rest = np.flatnonzero(free & ~shaped & (numbers != 0))
     outlying = np.zeros_like(free)
     for place in np.flatnonzero(shaped) if len(rest) else ():
-        number = numbers[place]
+        number, size = numbers[place], abs(numbers[place])
         farthest = (np.sign(number) * numbers[rest]).max()
         nearest = rest[np.argsort(np.abs(numbers[rest] - number))[:NEIGHBOURS]]
         spike = counts[place] >= max(5, 3 * np.median(counts[nearest]))
-        beyond = abs(number) > farthest
-        outlying[place] = abs(number) >= 1.5 * farthest or (
-            spike and (beyond or abs(number) > 9_000)
-        )
+        outlying[place] = size >= 1.5 * farthest or (spike and size > min(farthest, 9_000))
     return outlying

@@ -15,8 +15,8 @@ import numpy as np
 from raysynth.survey.inference import hints
 from raysynth.survey.inference.profile import Profile, Verdict
 
-SAMPLE_ROWS = 5_000
-MIN_REPLICATES = 8
+SAMPLE_ROWS = 5_000  # enough for a correlation, and quick in a survey of many columns
+MIN_REPLICATES = 8  # a shorter numbered series is judged column by column
 MIN_ROWS = 20  # to trust a correlation
 SEVERAL = 20  # distinct values; a column with fewer may be a region that fixes the weight
 MAX_NEGATIVE = 5  # distinct codes such as -9 in a further weight; replicates may have any number
@@ -33,7 +33,7 @@ class _Candidate:
 
     @cached_property
     def held(self) -> np.ndarray:
-        """The weight of a subsample is zero or blank in the other rows."""
+        """Which rows have a value. The weight of a subsample is zero or blank in the others."""
         return self.values > 0
 
     @cached_property
@@ -43,7 +43,7 @@ class _Candidate:
 
     @cached_property
     def correlation(self) -> float:
-        """Of the logarithms; 0 where it cannot be told from chance."""
+        """The correlation of the logarithms; 0 unless it is four standard errors from 0, or 0.9."""
         if self.held.sum() < MIN_ROWS or np.ptp(self.logs, axis=1).min() < 1e-9:
             return 0.0
         correlation = float(np.corrcoef(self.logs)[0, 1])
@@ -55,23 +55,15 @@ class _Candidate:
         own, main = self.logs
         return float(np.std(own - main) / np.std(main))
 
-    @property
-    def _log_total(self) -> float:
-        return float(np.logaddexp.reduce(self.logs[0]))
-
-    @property
-    def total_gap(self) -> float:
-        """The absolute log ratio of its total to the main weight's."""
-        return abs(self._log_total - float(np.log(self.main.sum())))
+    def gap(self, *totals: float) -> float:
+        """The absolute log ratio of its total to the nearest of these."""
+        return float(np.abs(np.logaddexp.reduce(self.logs[0]) - np.log(totals)).min())
 
     @property
     def scale_gap(self) -> float:
-        """The absolute log ratio of its total to the nearest that a weight would have.
-
-        A weight sums to the population, or to that of its subsample, or has a mean of 1.
-        """
-        totals = [self.main.sum(), self.main[self.held].sum(), len(self.main), self.held.sum()]
-        return float(np.abs(self._log_total - np.log(totals)).min())
+        """A weight sums to the population, or to that of its subsample, or has a mean of 1."""
+        main, held = self.main, self.held
+        return self.gap(main.sum(), main[held].sum(), len(main), held.sum())
 
     def is_weight(self, others: Iterable[np.ndarray]) -> bool:
         """`others` holds the classes of each column that might explain a correlation away."""
@@ -79,7 +71,7 @@ class _Candidate:
             return False
         named, varied = self.profile.hints(hints.WEIGHT), self.profile.distinct > SEVERAL
         if np.ptp(self.logs, axis=1).min() < 1e-9:
-            return named and self.total_gap < 0.01
+            return named and self.gap(self.main.sum()) < 0.01
         if self.correlation < 0.3:
             return False
         if self.noise < 0.1:
@@ -103,7 +95,7 @@ class _Candidate:
         return named and all(0.7 < _slope(own[half], main[half]) < 1.4 for half in (light, ~light))
 
     def _explained_by(self, classes: np.ndarray) -> bool:
-        """Whether both slopes are clearly below 0.4 among rows of one class, such as one age."""
+        """Whether the relation vanishes within classes such as ages: both slopes well under 0.4."""
         classes = classes[self.held]
         sizes = np.maximum(1, np.bincount(classes))
         own, main = (one - (np.bincount(classes, one) / sizes)[classes] for one in self.logs)
@@ -144,7 +136,7 @@ def find_weights(profiles: Sequence[Profile], weights: np.ndarray) -> dict[str, 
 def _find_replicates(
     candidates: Iterable[_Candidate], answers: Callable[[], Iterable[np.ndarray]]
 ) -> dict[str, Verdict]:
-    """Numbered series of columns whose mean is a weight. The nearest is the main weight's."""
+    """Series such as w1, w2, ... whose mean is a weight. The nearest to the main one is kept."""
     series = defaultdict(list)
     for one in candidates:
         series[re.sub(r"\d+", "", one.profile.name)].append(one)
@@ -175,5 +167,5 @@ def _are_replicates(mean: _Candidate, answers: Iterable[np.ndarray]) -> bool:
 
 
 def _slope(y: np.ndarray, x: np.ndarray) -> float:
-    """Of the least-squares line; 0 where x does not vary."""
+    """The least-squares slope; 0 where x does not vary."""
     return float(np.cov(x, y)[0, 1] / np.var(x, ddof=1)) if len(x) and np.ptp(x) > 1e-9 else 0.0
