@@ -30,12 +30,12 @@ def prepared(survey, trials, cores):
     return job, DataSplit.of(job.data.read(), job, search=True)
 
 
-def plain(job, parts):
+def plain(job, split):
     import raysynth as rs
-    from raysynth.backends.ray.space import points
+    from raysynth.backends.ray.search import points
     from raysynth.metrics.objective import rows_to_score, score_trial
 
-    real, objective, scores = parts.search, job.search.objective, []
+    real, objective, scores = split.search, job.search.objective, []
     spent = {"fit": 0.0, "score": 0.0}
     for point in islice(points(job.space(), job.first_point(), job.seed), job.search.trials):
         start = time.process_time()
@@ -50,17 +50,18 @@ def plain(job, parts):
     return min(scores, key=lambda one: one[0]["objective"])[1]
 
 
-def on_ray(job, parts):
-    from raysynth.jobs.services import Addresses, services
+def on_ray(job, split):
+    from raysynth.backends import Addresses
+    from raysynth.jobs.context import job_context
     from raysynth.jobs.tuning import search
-    from raysynth.jobs.work import working_in
+    from raysynth.jobs.workspace import open_workspace
 
-    with tempfile.TemporaryDirectory() as folder, working_in(Path(folder), print) as work:
-        job = work.begin("search", job, parts.whole, overwrite=False)
+    with tempfile.TemporaryDirectory() as folder, open_workspace(Path(folder)) as workspace:
+        job = workspace.begin("search", job, split.whole, overwrite=False)
         addresses = Addresses(tracking=f"sqlite:///{folder}/mlflow.db")
-        with services(job, addresses, work, "search") as running:
+        with job_context(job, addresses, workspace, "search") as context:
             start = time.process_time()
-            winner = search(job, parts.search, running, running.run, "search", None)[0]
+            winner = search(job, split.search, context, context.run, "search", None)[0]
             each = (time.process_time() - start) / job.search.trials
     print(f"The driver's CPU seconds a trial: {each:.2f}")
     return winner
@@ -73,8 +74,8 @@ def main():
     parser.add_argument("--case", choices=CASES, help="run this one, untimed")
     chosen = parser.parse_args()
     if chosen.case:
-        job, parts = prepared(chosen.survey, chosen.trials, len(CASES[chosen.case]))
-        print((plain if chosen.case == "plain loop" else on_ray)(job, parts))
+        job, split = prepared(chosen.survey, chosen.trials, len(CASES[chosen.case]))
+        print((plain if chosen.case == "plain loop" else on_ray)(job, split))
         return
 
     def timed(case):

@@ -8,11 +8,11 @@ import tomllib
 from pathlib import Path
 
 from benchmarks.surveys import bench_folder, columns
-from raysynth.cli.arguments import say
+from raysynth.backends import Addresses
 from raysynth.generators.baselines import BASELINES
 from raysynth.jobs.compare import compare
 from raysynth.jobs.job import read_job
-from raysynth.jobs.services import Addresses
+from raysynth.messages import messages_on_stderr
 
 JOB = Path(__file__).parents[1] / "jobs" / "paper-small.toml"
 
@@ -43,4 +43,5 @@ if __name__ == "__main__":
     data = {"path": folder / "train.csv.gz", "holdout": folder / "test.csv.gz"}
     changes = {"seed": 0, "data": data | columns(options.survey), "cluster": {"cpus": options.cpus}}
     job = read_job(JOB, changes, budget(options.survey))
-    print(compare(job, options.out, False, Addresses(), say).summary())
+    with messages_on_stderr():
+        print(compare(job, options.out, False, Addresses()).summary())

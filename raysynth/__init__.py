@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from raysynth.spinning import spin_briefly
+from raysynth.environment import limit_spinning
 
 if TYPE_CHECKING:
     from raysynth.errors import InputError
@@ -27,7 +27,7 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'raysynth' has no attribute {name!r}")
-    spin_briefly()
+    limit_spinning()
     return getattr(import_module(f"raysynth.{_MODULES[name]}"), name)
 
 

@@ -42,7 +42,7 @@ def staged(path: Path, overwrite: bool = False) -> Iterator[Path]:
             shutil.rmtree(_backup(path), ignore_errors=True)
             path.rename(_backup(path))
             draft.replace(path)
-            _backup(path).rename(stage / "old")  # at once, so no half-deleted backup can remain
+            _backup(path).rename(stage / "old")  # at once, so that no half-deleted backup remains
         else:
             draft.replace(path)
     finally:

@@ -9,13 +9,13 @@ Result = TypeVar("Result")
 
 
 def in_background(call: Callable[[], Result]) -> Future[Result]:
-    outcome: Future[Result] = Future()
+    future: Future[Result] = Future()
 
     def work() -> None:
         try:
-            outcome.set_result(call())
+            future.set_result(call())
         except BaseException as error:
-            outcome.set_exception(error)
+            future.set_exception(error)
 
     Thread(target=work, daemon=True).start()
-    return outcome
+    return future

@@ -1,5 +1,7 @@
 """Errors that a user is meant to read. Their messages never quote a respondent's answer."""
 
+from traceback import format_tb
+
 
 class RaysynthError(Exception):
     """The work could not be done; the message says why."""
@@ -23,3 +25,16 @@ class LostWorkersError(RaysynthError):
 
 class NotConvergedError(RaysynthError):
     """A metric's solver stopped before its optimum, so it has no value to give."""
+
+
+def safe_traceback(error: BaseException | None) -> str:
+    """The frames and types of an error and its causes, with only raysynth's own messages."""
+    blocks: dict[int, str] = {}
+    while error is not None and id(error) not in blocks:
+        kind = type(error)
+        # Ray passes on a worker's error as a subclass whose message quotes all the causes.
+        own = isinstance(error, RaysynthError) and kind.__module__.startswith("raysynth.")
+        frames = "".join(format_tb(error.__traceback__))
+        blocks[id(error)] = f"{frames}{kind.__name__}: {error if own else '(message withheld)'}"
+        error = error.__cause__ or error.__context__
+    return "Traceback, first cause first:\n" + "\nThat led to:\n".join(reversed(blocks.values()))

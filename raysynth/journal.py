@@ -1,4 +1,4 @@
-"""A job's record of what it has done, which outlasts a kill or a full disk."""
+"""A job's append-only log of what it has done, which outlasts a kill or a full disk."""
 
 import errno
 import json
@@ -45,7 +45,7 @@ class Journal:
         return [record for record in self.records if wanted <= record.items()]
 
     def check_room(self) -> None:
-        """Called before more training starts, so that none finishes without a record."""
+        """Call before training starts, so that a full disk cannot keep its result unrecorded."""
         if shutil.disk_usage(self.path.parent).free < ROOM:
             raise self._full()
 

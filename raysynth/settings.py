@@ -11,7 +11,9 @@ from raysynth.errors import InputError
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )
 
     @classmethod
     def valid_names(cls) -> set[str]:
@@ -36,16 +38,16 @@ class Settings(BaseModel):
             first = error.errors()[0]
             place = ".".join(str(part) for part in first["loc"])
             reason = first["msg"].removeprefix("Value error, ")
-            raise InputError(f"setting {place}: {reason}" if place else reason) from None
+            raise InputError(f"setting {place}: {reason}" if place else reason) from error
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.expanduser().read_text("utf-8-sig"))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {error.strerror}") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from error
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import re
 import subprocess
 import sys
 import tomllib
-from argparse import ArgumentParser
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +16,7 @@ import tomli_w
 
 import raysynth as rs
 from benchmarks.surveys import simulated_survey
-from raysynth.cli import evaluate as verb
+from raysynth.cli.main import parser
 from raysynth.disclosure.gate import LIMITS
 from raysynth.evaluation import EvaluationSettings
 from raysynth.metrics.catalogue import MEASURES, METRICS
@@ -401,9 +400,8 @@ def test_bad_settings_are_named(real, unseen, settings, message):
 
 def test_the_verb_writes_both_files_and_exits_with_3_on_a_miss(real, unseen, tmp_path, monkeypatch):
     def run(*words):
-        parser = ArgumentParser()
-        verb.add_arguments(parser)
-        return verb.run(parser.parse_args(["real.csv", *words, "--weight=weight", "--out=out"]))
+        args = parser().parse_args(["evaluate", "real.csv", *words, "--weight=weight", "--out=out"])
+        return args.run(args)
 
     monkeypatch.chdir(tmp_path)
     real[0].frame[:400].to_csv("real.csv", index=False)

@@ -13,8 +13,8 @@ import pytest
 
 import raysynth as rs
 from raysynth.cli.main import main
-from raysynth.jobs.folder import Folder
 from raysynth.jobs.job import read_job
+from raysynth.jobs.releasing import OutputFolder
 from raysynth.model.storage import FORMAT
 
 STORED = Path(__file__).with_name("stored")
@@ -63,8 +63,8 @@ def test_a_run_folder_is_kept_unless_overwritten(path):
         read_job(path.parent / "job.toml").data.read().read_like(path / "synthetic.csv").weights
     ) == len(REAL)
     with pytest.raises(rs.InputError, match="already exists"):
-        Folder(path.parent, ".csv", overwrite=False).check()
-    Folder(path.parent, ".csv", overwrite=True).check()
+        OutputFolder(path.parent, ".csv", overwrite=False).check()
+    OutputFolder(path.parent, ".csv", overwrite=True).check()
 
 
 def test_a_ledger_knows_its_waves(tmp_path, capsys):

@@ -1,6 +1,5 @@
 """Arguments that several verbs share."""
 
-import sys
 import tomllib
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from raysynth.atomic import restore_interrupted
 from raysynth.errors import InputError
+from raysynth.messages import log
 
 if TYPE_CHECKING:
     from raysynth.survey.survey import Survey
@@ -35,10 +35,6 @@ def add_data_arguments(parser: ArgumentParser, help: str = "the survey file") ->
 def add_household_file_argument(parser: ArgumentParser) -> None:
     meaning = "a file with a row for each household of DATA"
     parser.add_argument("--household-file", type=existing, metavar="FILE", help=meaning)
-
-
-def add_tracking_argument(parser: ArgumentParser) -> None:
-    parser.add_argument("--tracking-uri", metavar="URI", help="default: SQLite, in this folder")
 
 
 def add_output_arguments(parser: ArgumentParser, default: Path | None = None) -> None:
@@ -111,7 +107,7 @@ def read_data(arguments: Namespace) -> "Survey":
 
     survey = read_survey(arguments.data, **data_options(arguments))
     for note in survey.notes:
-        say(note)
+        log.info(note)
     return survey
 
 
@@ -130,8 +126,3 @@ def settings_from(arguments: Namespace) -> dict[str, Any]:
         except tomllib.TOMLDecodeError:
             table[name] = text
     return settings
-
-
-def say(message: str) -> None:
-    """Progress goes to stderr, so that stdout holds results alone."""
-    print(message, file=sys.stderr, flush=True)

@@ -1,27 +1,32 @@
 """The `raysynth` command."""
 
+import logging
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NoReturn
 
-from raysynth.cli.arguments import BAD_INPUT, FAILED, INTERRUPTED, check_weight, say
-from raysynth.errors import InputError, RaysynthError
-from raysynth.spinning import spin_briefly
+from raysynth.cli import jobs, models
+from raysynth.cli.arguments import BAD_INPUT, FAILED, INTERRUPTED, check_weight
+from raysynth.environment import limit_spinning
+from raysynth.errors import InputError, RaysynthError, safe_traceback
+from raysynth.messages import log, messages_on_stderr
 
-# Each has a module here, which imports what is slow only once it runs.
+# Each function adds the verb's arguments, and sets `run` to the function that carries it out.
 VERBS = {
-    "demo": "run the whole job on a simulated labour force survey",
-    "run": "search, fit, sample and score, tracked in MLflow",
-    "schema": "write an editable description of a survey's columns",
-    "fit": "fit one model, without a search",
-    "sample": "draw synthetic rows from a model",
-    "rules": "list the rules that a model learned",
-    "evaluate": "score a synthetic file from any tool",
-    "compare": "tune several generators on one split, and score them alike",
-    "retrain": "fit a challenger to each new wave, and promote it if it is better",
-    "champion": "list a job's registered models, or go back to one",
-    "ui": "open the tracked runs in MLflow",
+    "demo": (jobs.add_demo, "run the whole job on a simulated labour force survey"),
+    "run": (jobs.add_run, "search, fit, sample and score, tracked in MLflow"),
+    "schema": (models.add_schema, "write an editable description of a survey's columns"),
+    "fit": (models.add_fit, "fit one model, without a search"),
+    "sample": (models.add_sample, "draw synthetic rows from a model"),
+    "rules": (models.add_rules, "list the rules that a model learned"),
+    "evaluate": (models.add_evaluate, "score a synthetic file from any tool"),
+    "compare": (jobs.add_compare, "tune several generators on one split, and score them alike"),
+    "retrain": (
+        jobs.add_retrain,
+        "fit a challenger to each new wave, and promote it if it is better",
+    ),
+    "champion": (jobs.add_champion, "list a job's registered models, or go back to one"),
+    "ui": (jobs.add_ui, "open the tracked runs in MLflow"),
 }
 
 
@@ -32,25 +37,35 @@ class Parser(ArgumentParser):
 
 def parser() -> Parser:
     whole = Parser(prog="raysynth", description="Synthetic surveys that respect sampling weights.")
+    whole.add_argument("--debug", action="store_true", help="show tracebacks that quote no answer")
     verbs = whole.add_subparsers(required=True, metavar="VERB")
-    for name, purpose in VERBS.items():
-        module = import_module(f"raysynth.cli.{name}")
-        verb = verbs.add_parser(name, help=purpose, description=purpose)
-        module.add_arguments(verb)
-        verb.set_defaults(run=module.run)
+    for name, (add_arguments, purpose) in VERBS.items():
+        add_arguments(verbs.add_parser(name, help=purpose, description=purpose))
     return whole
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    spin_briefly()
-    try:
-        arguments = parser().parse_args(argv)
-        check_weight(arguments)
-        return int(arguments.run(arguments))
-    except (RaysynthError, OSError) as error:
-        say(f"raysynth: {error}")
-        bad_input = InputError | FileNotFoundError | NotADirectoryError | PermissionError
-        return BAD_INPUT if isinstance(error, bad_input) else FAILED
-    except KeyboardInterrupt:
-        say("raysynth: interrupted")
-        return INTERRUPTED
+    limit_spinning()
+    with messages_on_stderr():
+        try:
+            arguments = parser().parse_args(argv)
+            if arguments.debug:
+                log.setLevel(logging.DEBUG)
+            check_weight(arguments)
+            return int(arguments.run(arguments))
+        except (Exception, KeyboardInterrupt) as error:
+            message, status = _explained(error)
+            log.debug(safe_traceback(error))
+            log.error(f"raysynth: {message}")
+            return status
+
+
+def _explained(error: BaseException) -> tuple[str, int]:
+    """One line, and the exit status. Another library's message might quote an answer."""
+    if isinstance(error, InputError | FileNotFoundError | NotADirectoryError | PermissionError):
+        return str(error), BAD_INPUT
+    if isinstance(error, RaysynthError | OSError):
+        return str(error), FAILED
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted", INTERRUPTED
+    return f"unexpected {type(error).__name__}; `raysynth --debug VERB ...` shows where", FAILED

@@ -1,33 +1,67 @@
 """One wave's challenger: fitted, released, judged against the champion, and registered."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Literal, Self
+
+import numpy as np
+from scipy.stats import t as student
 
 from raysynth.atomic import write_text
 from raysynth.errors import InputError
-from raysynth.jobs.changes import Changes
-from raysynth.jobs.contest import FOLDS, Verdict, contest
+from raysynth.jobs.changes import WaveChanges
+from raysynth.jobs.context import JobContext
 from raysynth.jobs.data_split import DataSplit
-from raysynth.jobs.folder import Folder
 from raysynth.jobs.job import Job
-from raysynth.jobs.releasing import release
-from raysynth.jobs.services import Services
+from raysynth.jobs.releasing import OutputFolder, release
 from raysynth.jobs.tuning import tune_and_fit
 from raysynth.jobs.waves import order_of
 from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.objective import Objective, objective_scores, rows_to_score
+from raysynth.sampling.blocks import over_threads
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 
-Status = Literal[
+WaveStatus = Literal[
     "promoted", "not better", "earlier", "missed a threshold", "repeat", "refused", "failed"
 ]
 
+FOLDS = 6  # more give the t-test more degrees of freedom, but each fold fewer households
+CONFIDENCE = 0.95
+
 
 @dataclass(frozen=True)
-class Outcome:
-    status: Status
+class WaveResult:
+    status: WaveStatus
     lines: list[str]
     version: int | None = None
+
+
+@dataclass(frozen=True)
+class ContestResult:
+    """A one-sided paired t-test of the two models' objectives, over the folds."""
+
+    challenger: float  # the mean objective; lower is better
+    champion: float
+    noise: float  # the critical gain: Student's quantile times the mean gain's standard error
+
+    @classmethod
+    def of(cls, challenger: np.ndarray, champion: np.ndarray) -> Self:
+        gains = champion - challenger
+        error = gains.std(ddof=1) / np.sqrt(len(gains))
+        noise = student.ppf(CONFIDENCE, len(gains) - 1) * error
+        return cls(float(challenger.mean()), float(champion.mean()), float(noise))
+
+    @property
+    def better(self) -> bool:
+        return self.champion - self.challenger > self.noise
+
+    def sentence(self, variables: int) -> str:
+        return (
+            f"On {variables} variables the challenger's objective is {self.challenger:.4f} and the "
+            f"champion's {self.champion:.4f}. Lower is better, and noise explains {self.noise:.4f}."
+        )
 
 
 @dataclass(frozen=True)
@@ -35,36 +69,53 @@ class Champion:
     model: Synthesizer
     version: int
     wave: str
-    changes: Changes  # from its wave to the new one
+    changes: WaveChanges  # from its wave to the new one
 
-    @classmethod
-    def of(cls, model: Synthesizer, version: int, wave: str, survey: Survey) -> Self:
-        return cls(model, version, wave, Changes.of(model.model, survey))
-
-    def check(self, parts: DataSplit, least_population: float) -> None:
-        """Refuse a wave on which it cannot be challenged."""
+    def check(self, split: DataSplit, least_population: float) -> None:
+        """Refuse a wave on which the champion cannot be challenged."""
         # A text file whose copying stalled at a line's end can be read, but lacks some weight.
-        if (share := parts.whole.population / self.model.model.population) < least_population:
+        if (share := split.whole.population / self.model.model.population) < least_population:
             raise InputError(
                 f"its weights sum to {share:.0%} of the champion's, as if it were cut short; "
                 "if it is whole, lower retrain.least_population"
             )
-        assert parts.test is not None
-        if not self.changes.judged or parts.test.households.max() + 1 < 2 * FOLDS:
+        assert split.test is not None
+        if not self.changes.judged or split.test.households.max() + 1 < 2 * FOLDS:
             raise InputError("it shares no varying variable with the champion, or is too small")
 
-    def judge(self, job: Job, parts: DataSplit, model: Synthesizer, running: Services) -> Verdict:
-        assert parts.test is not None
-        names = self.changes.judged
-        reference = Reference(parts.fitted.only(names), parts.test.only(names))
-        pool = running.cluster.pool(reference)
-        return contest((model, self.model), reference, pool, job.search.objective, job.seed)
+    def contest(
+        self, challenger: Synthesizer, job: Job, split: DataSplit, context: JobContext
+    ) -> ContestResult:
+        """Score both models on folds of the test households, which neither has seen."""
+        assert split.test is not None
+        names, objective = self.changes.judged, job.search.objective
+        reference = Reference(split.fitted.only(names), split.test.only(names))
+        pool = context.cluster.pool(reference)
+        rows = FOLDS * rows_to_score(max(1, len(split.test) // FOLDS), objective)
+        folds = [partial(_fold_objective, fold, objective) for fold in range(FOLDS)]
+        models = challenger, self.model
+        drawn = list(over_threads(lambda model: model.sample(rows, job.seed, spread=map), models))
+        files = map(reference.train.read_like, drawn)
+        return ContestResult.of(*(np.array(pool.map(folds, file)) for file in files))
+
+
+def _fold_objective(fold: int, objective: Objective, real: Reference, synthetic: Survey) -> float:
+    """The objective on one fold. No two folds share a test household or a synthetic one."""
+
+    def part(rows: CodedRows) -> CodedRows:
+        return rows.take(np.flatnonzero(rows.households % FOLDS == fold))
+
+    assert real.holdout_rows is not None
+    holdout, rows = part(real.holdout_rows), part(real.encode(synthetic))
+    known = real.train_rows.joined(real.holdout_rows)
+    return objective_scores(known, holdout, rows, objective, fold)["objective"]
 
 
 def challenge(
-    job: Job, parts: DataSplit, champion: Champion | None, running: Services, tags: dict[str, str]
-) -> Outcome:
-    run, folder = running.run, Folder(running.work.folder.parent, job.ending, overwrite=True)
+    job: Job, split: DataSplit, champion: Champion | None, context: JobContext, tags: dict[str, str]
+) -> WaveResult:
+    run = context.run
+    folder = OutputFolder(context.workspace.folder.parent, job.ending, overwrite=True)
     run.tag("wave", tags["wave"])
     first, start, lines = None, None, []
     tags = tags | {"start": "cold"}
@@ -77,26 +128,25 @@ def challenge(
             first = {name: getattr(champion.model.settings, name) for name in job.space()}
             if not job.retrain.cold:
                 start, tags["start"] = champion.model, f"from {champion.version}"
-    model = tune_and_fit(job, parts, running, run, first, start).model
-    evaluation = release(job, parts, model, folder, running)
+    model = tune_and_fit(job, split, context, run, first, start).model
+    evaluation = release(job, split, model, folder, context)
     lines += [*evaluation.missed, f"Report: {folder['report.html']}"]
     if evaluation.missed:
-        return Outcome("missed a threshold", lines)
+        return WaveResult("missed a threshold", lines)
 
-    status: Status = "promoted"
+    status: WaveStatus = "promoted"
     if champion and order_of(tags["wave"]) < order_of(champion.wave):
         # On its own holdout, any model of an old wave would beat that of today's.
         status = "earlier"
         lines.append(f"Its name comes before that of the champion's wave, {champion.wave}.")
     elif champion:
-        verdict = champion.judge(job, parts, model, running)
-        status = "promoted" if verdict.better else "not better"
-        lines.append(verdict.sentence(len(champion.changes.judged)))
-        run.log_points([(0, {f"contest_{name}": one for name, one in asdict(verdict).items()})])
-    version = running.register(model, folder["model"], tags)
+        result = champion.contest(model, job, split, context)
+        status = "promoted" if result.better else "not better"
+        lines.append(result.sentence(len(champion.changes.judged)))
+        run.log_points([(0, {f"contest_{name}": one for name, one in asdict(result).items()})])
+    version = context.register(model, folder["model"], tags)
     if status == "promoted":
-        running.registry.crown(version)
+        context.registry.promote(version)
     run.tag("outcome", status)
-    return Outcome(
-        status, [*lines, f"Registered model: {running.registry.address(version)}"], version
-    )
+    lines.append(f"Registered model: {context.registry.address(version)}")
+    return WaveResult(status, lines, version)

@@ -1,4 +1,4 @@
-"""How a wave differs from the one that a model was fitted on. The model stands for that one."""
+"""How a wave differs from an earlier one, of which only the fitted model's margins are left."""
 
 from dataclasses import dataclass
 
@@ -13,14 +13,14 @@ from raysynth.survey.survey import Survey
 from raysynth.survey.variable import MISSING, Variable
 from raysynth.survey.variance import share_variances
 
-NEW_CODE = 3  # times the rarity threshold; with fewer households it may just have been rare before
-CLASSES = 12  # of a number
-NOISE_FACTOR, LEAST_DRIFT = 2.0, 0.02
+NEW_CODE = 3  # times the rarity threshold; a code of fewer households may have been rare before
+CLASSES = 12  # into which a number is grouped; more would see finer drift, but also more noise
+NOISE_FACTOR, LEAST_DRIFT = 2.0, 0.02  # lower values report more drift, and more false alarms
 RECODED = 0.5  # a variable that drifts further tells the waves apart, as a month does
 
 
 @dataclass(frozen=True)
-class Changes:
+class WaveChanges:
     new: list[str]
     lost: list[str]
     retyped: list[str]
@@ -31,7 +31,7 @@ class Changes:
     comparable: list[str]  # the variables that both have, and that vary in both
 
     @classmethod
-    def of(cls, earlier: Model, survey: Survey) -> "Changes":
+    def of(cls, earlier: Model, survey: Survey) -> "WaveChanges":
         now, before = survey.schema.columns, earlier.schema.columns
         both = [name for name in survey.answers if name in earlier.variables]
         encoders = {name: earlier.graph[name].encoder for name in both}
@@ -59,7 +59,7 @@ class Changes:
 
     @property
     def judged(self) -> list[str]:
-        """Those on which a contest is fair: on the others, any new model would win."""
+        """The variables on which a contest is fair. On the others, any new model would win."""
         return [name for name in self.comparable if self.drift.get(name, 0) <= RECODED]
 
     def lines(self, most: int = 8) -> list[str]:

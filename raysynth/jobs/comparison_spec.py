@@ -7,7 +7,7 @@ from typing import Any, Self
 from raysynth.errors import InputError
 from raysynth.generators import GENERATORS, generator_class
 from raysynth.generators.baselines import BASELINES, BaselineSettings
-from raysynth.jobs.job import CompareSettings, Entry, Job
+from raysynth.jobs.job import CompareSettings, GeneratorEntry, Job
 
 
 @dataclass(frozen=True)
@@ -19,26 +19,26 @@ class ComparisonSpec:
     def of(cls, job: Job) -> Self:
         """The job's own settings and search space go to each of our generators that has them."""
         listed = tuple(GENERATORS) if job.compare.generators is None else job.compare.generators
-        entries = [Entry(model=one) if isinstance(one, str) else one for one in listed]
+        entries = [GeneratorEntry(model=one) if isinstance(one, str) else one for one in listed]
         names = [*(one.name or one.model for one in entries), *job.compare.files]
         if not names:
             raise InputError("setting compare: there is no generator and no file to compare")
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f"setting compare: {twice[0]!r} is listed twice; give one a name")
-        lineup = cls({}, {})
+        spec = cls({}, {})
         for name, entry in zip(names, entries, strict=False):
             try:
-                lineup._add(name, entry, job)
+                spec._add(name, entry, job)
             except InputError as error:
-                raise InputError(f"generator {name}: {error}") from None
-        known = {key for one in lineup.jobs.values() for key in _names(one.model)}
+                raise InputError(f"generator {name}: {error}") from error
+        known = {key for one in spec.jobs.values() for key in _names(one.model)}
         for key in (*job.settings, *job.final, *job.search.space):
-            if lineup.jobs and key not in known:
+            if spec.jobs and key not in known:
                 valid = ", ".join(sorted(known))
                 raise InputError(f"unknown setting {key!r}; the valid ones are {valid}")
-        return lineup
+        return spec
 
-    def _add(self, name: str, entry: Entry, job: Job) -> None:
+    def _add(self, name: str, entry: GeneratorEntry, job: Job) -> None:
         if entry.model in BASELINES:
             if entry.space:
                 raise InputError("a baseline is not searched, so it takes no space")

@@ -16,7 +16,7 @@ from raysynth.survey.survey import Survey
 
 @dataclass(frozen=True)
 class DataSplit:
-    """The final model is fitted on `fitted`; a search splits that once more."""
+    """`whole` is `fitted` and `test`. A search splits `fitted` into training and validation."""
 
     whole: Survey
     fitted: Survey
@@ -37,8 +37,8 @@ class DataSplit:
             fitted, test = survey.split(job.split.test, job.seed)
             check_holdout(Reference(fitted, test))
         search &= job.search.most_trials != 0
-        halves = Reference(*fitted.split(job.split.validation, job.seed + 1)) if search else None
-        return cls(survey, fitted, test, halves)
+        inner = Reference(*fitted.split(job.split.validation, job.seed + 1)) if search else None
+        return cls(survey, fitted, test, inner)
 
     def check(self, job: Job) -> None:
         """Refuse whatever in the job does not fit the survey."""

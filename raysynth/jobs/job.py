@@ -18,7 +18,7 @@ from raysynth.settings import Settings, merged, read_toml
 from raysynth.survey.survey import Survey, read_survey
 from raysynth.synthesizer import random_seed
 
-PATHS = {
+PATHS = {  # the keys whose values are paths, relative to the job file
     *(("data", key) for key in ("path", "household_file", "holdout", "schema")),
     *(("release", key) for key in ("totals", "zones")),
     ("compare", "files"),
@@ -71,7 +71,7 @@ class RetrainSettings(Settings):
     least_population: float = Field(0.9, ge=0)  # as a share of the champion's
 
 
-class Entry(Settings):
+class GeneratorEntry(Settings):
     """A generator in a comparison."""
 
     model: str
@@ -82,7 +82,7 @@ class Entry(Settings):
 
 
 class CompareSettings(Settings):
-    generators: tuple[Entry | str, ...] | None = None  # default: all but the baselines
+    generators: tuple[GeneratorEntry | str, ...] | None = None  # default: all but the baselines
     files: dict[Name, Path] = Field(default_factory=dict)  # ready-made synthetic files
     generations: int = Field(5, ge=1, le=1_000)
 
@@ -125,7 +125,7 @@ class Job(Settings):
         return space | self.search.space
 
     def first_point(self) -> dict[str, Any] | None:
-        """The defaults are tried first, so that a search cannot miss them."""
+        """The first trial has the default settings, unless the job names a space of its own."""
         defaults = self.model_settings()
         return None if self.search.space else {key: getattr(defaults, key) for key in self.space()}
 
@@ -154,13 +154,13 @@ def title_from(path: Path) -> str:
 
 def read_job(path: Path | None, *changes: Mapping[str, Any]) -> Job:
     """A job file, or an empty job, with changes on top. Paths in a file are relative to it."""
-    stored = _anchored(read_toml(path), path.parent) if path else {}
+    stored = _with_absolute_paths(read_toml(path), path.parent) if path else {}
     for change in changes:
-        stored = merged(stored, _anchored(change, Path()))
+        stored = merged(stored, _with_absolute_paths(change, Path()))
     return Job.parse(stored)
 
 
-def _anchored(job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+def _with_absolute_paths(job: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     def walk(value: Any, *keys: str) -> Any:
         if isinstance(value, Mapping):
             return {key: walk(inner, *keys, key) for key, inner in value.items()}

@@ -1,66 +1,116 @@
 """From a final model to a run's output: draw the file, score it, and release it if it may be."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from hashlib import file_digest
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from raysynth.atomic import check_free, write_text
 from raysynth.disclosure.policy import Policy
 from raysynth.evaluation import Evaluation, evaluate
-from raysynth.io.files import sibling
+from raysynth.io.files import WRITERS, check_output, sibling
 from raysynth.io.household_file import SUFFIX
+from raysynth.jobs.context import JobContext
 from raysynth.jobs.data_split import DataSplit
-from raysynth.jobs.folder import Folder
 from raysynth.jobs.job import Job
-from raysynth.jobs.services import Services
+from raysynth.messages import log
 from raysynth.metrics.core.reference import Reference
+from raysynth.model.codebook import codebook
+from raysynth.model.storage import check_replaceable
 from raysynth.sampling.blocks import BLOCK_ROWS, over_threads
-from raysynth.sampling.output import OutputFiles
+from raysynth.sampling.output import MISSES, OutputFiles
 from raysynth.sampling.sample import Sample, SampleRequest
 from raysynth.schema import Kind, Schema
 from raysynth.synthesizer import Synthesizer
 
 LEAST_SCORED = 100_000  # rows, or the survey's; a file of over twice as many is thinned to score
+RELEASED = ("", f"-{SUFFIX}", f"-{MISSES}")  # what follows `synthetic` in a released file's name
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A run's output, of which only `release/` is for sharing. Other files are left alone."""
+
+    path: Path
+    ending: str
+    overwrite: bool
+
+    def __getitem__(self, name: str) -> Path:
+        return self.path / name
+
+    @property
+    def synthetic(self) -> Path:
+        return self.path / "release" / f"synthetic{self.ending}"
+
+    def check(self) -> None:
+        check_output(self.synthetic)
+        check_replaceable(self["model"], self.overwrite)
+        for name in ("release", "job.toml", "scores.json", "report.html"):
+            check_free(self[name], self.overwrite)
+
+    def write(
+        self,
+        model: Synthesizer,
+        job: str,
+        evaluation: Evaluation,
+        drafts: list[Path],
+        columns: Collection[str],
+    ) -> None:
+        """The drafts, which have these columns, are released unless a threshold was missed."""
+        # An earlier run's release and scores must not pass for this model's.
+        earlier = ["scores.json", "report.html", "release/codebook.txt"]
+        earlier += [f"release/synthetic{kind}{ending}" for ending in WRITERS for kind in RELEASED]
+        for path in map(self.__getitem__, earlier):
+            check_free(path, self.overwrite)
+            path.unlink(missing_ok=True)
+        model.save(self["model"], self.overwrite)
+        write_text(self["job.toml"], job, self.overwrite, private=True)
+        evaluation.to_json(self["scores.json"])
+        evaluation.to_html(self["report.html"])
+        if not evaluation.missed:
+            write_text(self["release/codebook.txt"], codebook(model.model, columns))
+            for draft in drafts:
+                draft.replace(self["release"] / draft.name)
 
 
 def release(
-    job: Job, parts: DataSplit, model: Synthesizer, folder: Folder, services: Services
+    job: Job, split: DataSplit, model: Synthesizer, folder: OutputFolder, context: JobContext
 ) -> Evaluation:
-    work, cluster, chosen = services.work, services.cluster, job.release
-    draft = work.folder / "release" / folder.synthetic.name
+    workspace, cluster, chosen = context.workspace, context.cluster, job.release
+    draft = workspace.folder / "release" / folder.synthetic.name
     shutil.rmtree(draft.parent, ignore_errors=True)
     households = sibling(draft, SUFFIX) if chosen.households else None
-    rows = chosen.rows or (None if chosen.totals else len(parts.whole))
+    rows = chosen.rows or (None if chosen.totals else len(split.whole))
     request = SampleRequest(
         rows,
         job.seed,
-        exclude=parts.fitted,
-        holdout=parts.test,
+        exclude=split.fitted,
+        holdout=split.test,
         **chosen.model_dump(include={"oversample", "totals", "zones"}),
     )
     spread = over_threads if rows and rows <= 4 * BLOCK_ROWS else cluster.spread
     drawn = Sample(model.model, request, spread)
     model.latest = drawn.summary
-    scored = Thinned(model.model.schema, max(LEAST_SCORED, len(parts.whole)))
+    scored = SystematicSample(model.model.schema, max(LEAST_SCORED, len(split.whole)))
     files = OutputFiles.of(model.model, draft, households, chosen.totals is not None)
     files.write(scored.passing(drawn), lambda: model.misses, overwrite=False)
     share = f" (one household in {scored.stride})" if scored.stride > 1 else ""
     for note in (*model.notes, f"Scoring the synthetic file{share}."):
-        work.say(note)
+        log.info(note)
     least = max(model.settings.min_households, job.evaluation.min_households)
-    pool = cluster.pool(Reference(parts.fitted, parts.test, Policy(least)))
-    settings = job.evaluation.model_dump(exclude_unset=True) | {"min_households": least}
-    evaluation = evaluate(parts.fitted, scored.frame(), parts.test, pool=pool, **settings)
-    evaluation.findings.origin.extend(_origin(model, parts, files.paths))
+    pool = cluster.pool(Reference(split.fitted, split.test, Policy(least)))
+    settings = job.evaluation.model_dump(exclude_unset=True)
+    settings["min_households"] = least
+    evaluation = evaluate(split.fitted, scored.frame(), split.test, pool=pool, **settings)
+    evaluation.findings.origin.extend(_origin(model, split, files.paths))
 
-    work.journal.add("writing")
-    folder.write(
-        model, job.resolved(model.settings), evaluation, files.paths, scored.frame().columns
-    )
-    run = services.run
+    workspace.journal.add("writing")
+    run, resolved = context.run, job.resolved(model.settings)
+    folder.write(model, resolved, evaluation, files.paths, scored.frame().columns)
     run.log_points([(0, evaluation.scores)])
     run.log_file(folder["scores.json"])
     run.log_file(folder["report.html"])
@@ -68,11 +118,11 @@ def release(
     return evaluation
 
 
-def _origin(model: Synthesizer, parts: DataSplit, paths: list[Path]) -> Iterator[str]:
+def _origin(model: Synthesizer, split: DataSplit, paths: list[Path]) -> Iterator[str]:
     """What ties the report to its files, and what protected the respondents."""
     yield (
-        f"Drawn by the model {model.name}, which was fitted on {len(parts.fitted):,} of the "
-        f"survey's {len(parts.whole):,} rows."
+        f"Drawn by the model {model.name}, which was fitted on {len(split.fitted):,} of the "
+        f"survey's {len(split.whole):,} rows."
     )
     yield from model.notes
     yield from (f"Every row meets the rule: {rule}" for rule in model.model.schema.rules)
@@ -81,20 +131,20 @@ def _origin(model: Synthesizer, parts: DataSplit, paths: list[Path]) -> Iterator
             yield f"The SHA-256 of {path.name} is {file_digest(file, 'sha256').hexdigest()}."
 
 
-class Thinned:
-    """Every `stride`-th household of the parts that pass. It doubles to bound what is kept."""
+class SystematicSample:
+    """Every `stride`-th household of a stream. The stride doubles whenever too many are kept."""
 
     def __init__(self, schema: Schema, least: int) -> None:
         self.schema, self.least, self.stride = schema, least, 1
         self._kept: list[pd.DataFrame] = []  # indexed by the household's number
 
     def passing(self, parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Yield the parts unchanged, and keep the sampled households."""
         seen = 0
         for part in parts:
             key = [header for header in self._headers("household") if header in part]
-            numbers = seen + np.cumsum(
-                ~part.duplicated(key).to_numpy() if key else np.ones(len(part), int)
-            )
+            is_first = ~part.duplicated(key).to_numpy() if key else np.ones(len(part), int)
+            numbers = seen + np.cumsum(is_first)
             seen = int(np.max(numbers, initial=seen))
             self._kept.append(self._thinned(part.set_axis(pd.Index(numbers))))
             if sum(map(len, self._kept)) > 2 * self.least:
@@ -103,6 +153,7 @@ class Thinned:
             yield part
 
     def frame(self) -> pd.DataFrame:
+        """The sample, with its weights multiplied by the stride."""
         frame = pd.concat(self._kept, ignore_index=True)
         for header in self._headers("weight", "further_weight") if self.stride > 1 else ():
             frame[header] = frame[header].mask(frame[header] > 0, frame[header] * self.stride)

@@ -3,41 +3,41 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from raysynth.backends import Addresses
 from raysynth.evaluation import Evaluation
+from raysynth.jobs.context import job_context
 from raysynth.jobs.data_split import DataSplit
-from raysynth.jobs.folder import Folder
 from raysynth.jobs.job import Job
-from raysynth.jobs.progress import Say
-from raysynth.jobs.releasing import release
-from raysynth.jobs.services import Addresses, services
+from raysynth.jobs.releasing import OutputFolder, release
 from raysynth.jobs.tuning import tune_and_fit
-from raysynth.jobs.work import working_in
+from raysynth.jobs.workspace import open_workspace
+from raysynth.messages import log
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     evaluation: Evaluation
-    folder: Folder
+    folder: OutputFolder
     registered: str | None  # the model's address in the registry; None if nothing was released
 
 
-def run_job(job: Job, out: Path, overwrite: bool, addresses: Addresses, say: Say) -> Outcome:
+def run_job(job: Job, out: Path, overwrite: bool, addresses: Addresses) -> RunResult:
     job.check()
-    with working_in(out, say) as work:
+    with open_workspace(out) as workspace:
         # What an earlier attempt has begun to write is this run's own.
-        folder = Folder(out, job.ending, overwrite or bool(work.journal.find("writing")))
+        folder = OutputFolder(out, job.ending, overwrite or bool(workspace.journal.find("writing")))
         folder.check()
         survey = job.data.read()
-        job = work.begin("run", job, survey, overwrite)
-        parts = DataSplit.of(survey, job, search=bool(job.space()))
-        parts.check(job)
+        job = workspace.begin("run", job, survey, overwrite)
+        split = DataSplit.of(survey, job, search=bool(job.space()))
+        split.check(job)
         for note in survey.notes:
-            say(note)
+            log.info(note)
 
-        with services(job, addresses, work, f"{job.model} run") as running:
-            model = tune_and_fit(job, parts, running, running.run).model
-            evaluation, registered = release(job, parts, model, folder, running), None
+        with job_context(job, addresses, workspace, f"{job.model} run") as context:
+            model = tune_and_fit(job, split, context, context.run).model
+            evaluation, registered = release(job, split, model, folder, context), None
             if not evaluation.missed:
-                version = running.register(model, folder["model"], {"data": survey.fingerprint})
-                registered = running.registry.address(version)
-    return Outcome(evaluation, folder, registered)
+                version = context.register(model, folder["model"], {"data": survey.fingerprint})
+                registered = context.registry.address(version)
+    return RunResult(evaluation, folder, registered)

@@ -13,7 +13,7 @@ from typing import Any
 
 from raysynth.atomic import write_text
 from raysynth.errors import InputError
-from raysynth.jobs.progress import Say
+from raysynth.messages import log
 
 FORMAT = 1
 LEDGER, KEY = "waves.json", "split.key"
@@ -37,7 +37,7 @@ class Wave:
 
 
 class Ledger:
-    """It holds digests of whole files and tables, and nothing of any household."""
+    """The processed waves, by digests of whole files and tables. It names no household."""
 
     def __init__(self, out: Path) -> None:
         self.out, self.entries = out, list[dict[str, Any]]()
@@ -45,8 +45,8 @@ class Ledger:
             try:
                 stored = json.loads((out / LEDGER).read_text("utf-8"))
                 found, self.entries = stored["format"], stored["waves"]
-            except (ValueError, KeyError, TypeError):
-                raise InputError(f"{out / LEDGER} is damaged") from None
+            except (ValueError, KeyError, TypeError) as error:
+                raise InputError(f"{out / LEDGER} is damaged") from error
             if found != FORMAT:
                 raise InputError(f"{out / LEDGER} was written by a newer raysynth; upgrade")
 
@@ -60,13 +60,13 @@ class Ledger:
         write_text(self.out / LEDGER, stored, overwrite=True)
 
     def key(self) -> bytes:
-        """Of the hash that splits households."""
+        """The secret key of the hash that gives each household its permanent random number."""
         if not (self.out / KEY).exists():
             write_text(self.out / KEY, secrets.token_hex(16), private=True)
         return (self.out / KEY).read_bytes().strip()
 
 
-def new_waves(place: Path, ledger: Ledger, settle_seconds: float, say: Say) -> Iterator[Wave]:
+def new_waves(place: Path, ledger: Ledger, settle_seconds: float) -> Iterator[Wave]:
     """The files in a folder, or of a pattern, in the order of their names and numbers."""
     for path in _files(place):
         try:
@@ -81,7 +81,7 @@ def new_waves(place: Path, ledger: Ledger, settle_seconds: float, say: Say) -> I
             if path.exists() and Wave.of(path) == wave:
                 yield wave
             else:
-                say(f"{path.name} is still being written, and is left for the next call.")
+                log.info(f"{path.name} is still being written, and is left for the next call.")
 
 
 def latest_wave(place: Path) -> Wave:
@@ -94,7 +94,7 @@ def _files(place: Path) -> list[Path]:
     if place.exists():
         found = list(place.iterdir()) if place.is_dir() else [place]
     else:
-        # The fixed part must exist, or a lost mount would pass for a quarter without news.
+        # The fixed part must exist, or a lost mount would look like a lack of new waves.
         folder = next(one for one in place.parents if not re.search(r"[*?[]", str(one)))
         if not folder.is_dir() or not re.search(r"[*?[]", str(place)):
             raise InputError(f"there is no folder or file {place}")
@@ -104,4 +104,5 @@ def _files(place: Path) -> list[Path]:
 
 
 def order_of(name: str) -> list[str]:
+    """The key of a natural sort, in which w9 comes before w10."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]

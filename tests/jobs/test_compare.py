@@ -66,16 +66,16 @@ def test_generators_files_and_real_rows_are_scored_alike(
 
 @pytest.mark.parametrize(("name", "epochs"), [("paper", (500, 2_000)), ("paper-small", (20, 40))])
 def test_the_protocol_files_hold_the_printed_methods(name, epochs):
-    lineup = ComparisonSpec.of(read_job(JOBS / f"{name}.toml"))
-    assert list(lineup.baselines) == ["ctgan", "copulagan"]
-    assert {job.model for job in lineup.jobs.values()} == {
+    spec = ComparisonSpec.of(read_job(JOBS / f"{name}.toml"))
+    assert list(spec.baselines) == ["ctgan", "copulagan"]
+    assert {job.model for job in spec.jobs.values()} == {
         "wgan-gp",
         "wgan-cp",
         "wgan-qt",
         "gan",
         "vae",
     }
-    for job in lineup.jobs.values():
+    for job in spec.jobs.values():
         search, final = job.model_settings(), job.model_settings(job.final)
         assert (search.epochs, final.epochs, search.batch_size, final.batch_size) == (
             *epochs,
@@ -99,7 +99,7 @@ def test_the_protocol_files_hold_the_printed_methods(name, epochs):
         ),
     ],
 )
-def test_a_bad_lineup_is_refused_before_the_data_is_read(change, named, tmp_path, capsys):
+def test_a_bad_list_is_refused_before_the_data_is_read(change, named, tmp_path, capsys):
     assert main(["compare", __file__, "--weight=w", f"--set={change}", f"--out={tmp_path}"]) == 2
     assert named in capsys.readouterr().err
 

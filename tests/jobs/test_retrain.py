@@ -13,8 +13,8 @@ from filelock import FileLock
 
 import raysynth as rs
 from raysynth.cli.main import main
-from raysynth.jobs.changes import Changes
-from raysynth.jobs.contest import Verdict
+from raysynth.jobs.challenge import ContestResult
+from raysynth.jobs.changes import WaveChanges
 from raysynth.jobs.waves import Ledger, new_waves
 from raysynth.survey.simulated import NUMERIC, draw_sample
 
@@ -172,14 +172,15 @@ def test_another_store_is_refused_and_afresh_needs_no_contest(panel, call, comma
     assert champion(call) == ["5", "w12.csv"]
 
 
-def test_a_file_that_is_still_growing_is_left_for_later(tmp_path):
-    path, said = tmp_path / "wave.csv", []
+def test_a_file_that_is_still_growing_is_left_for_later(tmp_path, caplog):
+    caplog.set_level("INFO", "raysynth")
+    path = tmp_path / "wave.csv"
     path.write_text("a,w\n1,1\n")
     threading.Timer(0.2, path.write_text, ["a,w\n1,1\n2,1\n"]).start()
-    assert not list(new_waves(tmp_path, Ledger(tmp_path / "out"), 2, said.append))
+    assert not list(new_waves(tmp_path, Ledger(tmp_path / "out"), 2))
     time.sleep(0.1)
-    assert len(list(new_waves(tmp_path, Ledger(tmp_path / "out"), 0.1, said.append))) == 1
-    assert len(said) == 1
+    assert len(list(new_waves(tmp_path, Ledger(tmp_path / "out"), 0.1))) == 1
+    assert caplog.messages == ["wave.csv is still being written, and is left for the next call."]
 
 
 def test_a_household_has_the_same_random_number_in_every_wave(population):
@@ -202,14 +203,15 @@ def test_a_household_has_the_same_random_number_in_every_wave(population):
 
 def test_another_sample_of_one_population_shows_no_drift(population, labour_model):
     survey = rs.Survey(draw_sample(population, seed=5), "weight", "household", numeric=NUMERIC)
-    assert Changes.of(labour_model.model, survey).lines() == [
+    assert WaveChanges.of(labour_model.model, survey).lines() == [
         "Nothing has changed beyond sampling noise."
     ]
 
 
 def test_an_equal_challenger_wins_once_in_twenty():
     rng = np.random.default_rng(0)
-    wins = [Verdict.of(*rng.normal(size=(2, 6)) + rng.normal(size=6)).better for _ in range(2_000)]
+    objectives = rng.normal(size=(2_000, 2, 6)) + rng.normal(size=(2_000, 1, 6))
+    wins = [ContestResult.of(*pair).better for pair in objectives]
     assert np.mean(wins) == pytest.approx(0.05, abs=0.015)
 
 

@@ -1,13 +1,12 @@
 import json
 import tomllib
-from argparse import ArgumentParser
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
 
-from raysynth.cli import schema as verb
+from raysynth.cli.main import parser
 from raysynth.errors import InputError
 from raysynth.survey.survey import Survey, read_survey
 
@@ -50,9 +49,9 @@ missing_range = [-1e9, -1]
 
 
 def write_schema(data, *arguments):
-    parser, out = ArgumentParser(), data.with_name("schema.toml")
-    verb.add_arguments(parser)
-    assert verb.run(parser.parse_args([str(data), "--out", str(out), *arguments])) == 0
+    out = data.with_name("schema.toml")
+    parsed = parser().parse_args(["schema", str(data), "--out", str(out), *arguments])
+    assert parsed.run(parsed) == 0
     return out
 
 

@@ -21,7 +21,7 @@ PAUSE = 1  # seconds between attempts
 
 
 @dataclass(frozen=True)
-class Connection:
+class MlflowConnection:
     client: MlflowClient
     experiment: str  # MLflow's identifier of the job's experiment
     local: LocalStore | None  # None for a server
@@ -31,11 +31,7 @@ class Connection:
             self.local.make_private(address)
 
 
-def connect(uri: str, experiment: str, create: bool) -> Connection:
-    return attempt(lambda: _open(uri, experiment, create))
-
-
-def attempt(call: Callable[[], Result]) -> Result:
+def first_contact(call: Callable[[], Result]) -> Result:
     """Make a first call to the store. If it fails or hangs, the store's address is bad input."""
     try:
         return in_background(call).result(PATIENCE)
@@ -45,10 +41,10 @@ def attempt(call: Callable[[], Result]) -> Result:
         raise InputError(
             f"the tracking store cannot be used ({cause(error)}); check it, or name another with "
             "--tracking-uri"
-        ) from None
+        ) from error
 
 
-def persist(call: Callable[[], Result]) -> Result:
+def with_retries(call: Callable[[], Result]) -> Result:
     """Retry a call until it succeeds, for up to PATIENCE seconds. It must be safe to repeat."""
     deadline = time.monotonic() + PATIENCE
     while True:
@@ -58,7 +54,7 @@ def persist(call: Callable[[], Result]) -> Result:
             if isinstance(error, RaysynthError) or getattr(error, "errno", None) == ENOSPC:
                 raise
             if time.monotonic() > deadline:
-                raise outage(error) from None
+                raise outage(error) from error
             time.sleep(PAUSE)
 
 
@@ -93,14 +89,14 @@ def _lock(local: LocalStore | None) -> AbstractContextManager[object]:
     return FileLock(local.lock, mode=0o600) if local else nullcontext()
 
 
-def _open(uri: str, experiment: str, create: bool) -> Connection:
+def connect(uri: str, experiment: str, create: bool) -> MlflowConnection:
     client, local = open_client(uri, experiment, create), LocalStore.at(uri)
     with _lock(local):
         if found := client.get_experiment_by_name(experiment):
             if create and found.lifecycle_stage != "active":
                 client.restore_experiment(found.experiment_id)
-            return Connection(client, found.experiment_id, local)
+            return MlflowConnection(client, found.experiment_id, local)
         if not create:
             raise InputError(f"no job is tracked as {experiment!r}")
         artifacts = local.artifacts.as_uri() if local else None
-        return Connection(client, client.create_experiment(experiment, artifacts), local)
+        return MlflowConnection(client, client.create_experiment(experiment, artifacts), local)

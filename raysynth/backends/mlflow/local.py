@@ -59,11 +59,11 @@ class LocalStore:
                 "artifact_location LIKE ? AND artifact_location != ? GROUP BY artifact_location",
                 (job, f"file://%/{ARTIFACTS}", self.artifacts.as_uri()),
             )
-            for old, is_jobs in elsewhere.fetchall():
-                self._move(database, old, is_jobs)
+            for old, job_uses_it in elsewhere.fetchall():
+                self._move(database, old, job_uses_it)
 
-    def _move(self, database: sqlite3.Connection, old: str, is_jobs: bool) -> None:
-        """`old` is the address of an earlier `artifacts`; `is_jobs` says that the job uses it."""
+    def _move(self, database: sqlite3.Connection, old: str, job_uses_it: bool) -> None:
+        """Rewrite the addresses under `old`, which is where `artifacts` used to be."""
         here = self.artifacts.as_uri()
         changes = [
             (table, column, address, here + address.removeprefix(old))
@@ -74,7 +74,7 @@ class LocalStore:
         ]
         arrived = any(_exists(_path(new)) for *_, new in changes)
         was_store = not _exists(_path(old)) or _exists(_path(old).with_name(self.database.name))
-        if not (arrived or (is_jobs and was_store)):
+        if not (arrived or (job_uses_it and was_store)):
             return  # it may be a folder that the user chose for an experiment of their own
         update = "UPDATE {0} SET {1} = ? WHERE {1} = ?"
         database.execute(update.format("experiments", "artifact_location"), (here, old))

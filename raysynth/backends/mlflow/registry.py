@@ -13,7 +13,7 @@ from mlflow import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from raysynth.backends.mlflow.connection import Connection, persist
+from raysynth.backends.mlflow.connection import MlflowConnection, with_retries
 from raysynth.errors import InputError
 
 CHAMPION = "champion"
@@ -22,7 +22,7 @@ NOT_FOR_SAMPLING = {"ray", "uvicorn"}
 
 
 @dataclass(frozen=True)
-class Version:
+class ModelVersion:
     number: int
     tags: dict[str, str]
     run_id: str
@@ -30,23 +30,23 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Registry:
-    connection: Connection
+class ModelRegistry:
+    connection: MlflowConnection
     name: str
 
-    def versions(self) -> list[Version]:
-        return persist(self._versions)
+    def versions(self) -> list[ModelVersion]:
+        return with_retries(self._versions)
 
-    def crown(self, number: int) -> None:
+    def promote(self, number: int) -> None:
         """Make this version the champion."""
         if number not in [one.number for one in self.versions()]:
             raise InputError(f"the registered model {self.name!r} has no version {number}")
         client = self.connection.client
-        persist(lambda: client.set_registered_model_alias(self.name, CHAMPION, str(number)))
+        with_retries(lambda: client.set_registered_model_alias(self.name, CHAMPION, str(number)))
 
     def add(self, folder: Path, run_id: str, tags: Mapping[str, str]) -> int:
         """Register a model folder as a pyfunc, once for each run. Returns its version."""
-        return persist(lambda: self._add(folder, run_id, tags))
+        return with_retries(lambda: self._add(folder, run_id, tags))
 
     def address(self, number: int) -> str:
         return f"models:/{self.name}/{number}"
@@ -65,21 +65,21 @@ class Registry:
                 raise InputError(
                     f"{self.address(number)} is damaged: its files are missing from the tracking "
                     "store; restore them, or choose another version with `raysynth champion`"
-                ) from None
+                ) from error
 
-        return persist(fetch)
+        return with_retries(fetch)
 
-    def _versions(self) -> list[Version]:
+    def _versions(self) -> list[ModelVersion]:
         client = self.connection.client
         try:
-            crowned = client.get_registered_model(self.name).aliases.get(CHAMPION)
+            champion = str(client.get_registered_model(self.name).aliases.get(CHAMPION))
         except MlflowException as error:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
                 return []
             raise
         found = client.search_model_versions(f"name = '{self.name}'")
         return [
-            Version(int(one.version), one.tags, str(one.run_id), str(one.version) == str(crowned))
+            ModelVersion(int(one.version), one.tags, str(one.run_id), str(one.version) == champion)
             for one in sorted(found, key=lambda one: int(one.version))
         ]
 

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from raysynth.environment import environment
 
 if TYPE_CHECKING:
-    from raysynth.backends.mlflow.registry import Registry
+    from raysynth.backends.mlflow.registry import ModelRegistry
 
 LOCAL_STORE = Path("raysynth-tracking") / "mlflow.db"
 SQLITE = "sqlite:///"
@@ -43,10 +43,10 @@ def tracking_uri(named: str | None) -> str:
 
 
 @contextmanager
-def open_registry(named: str | None, job: str, create: bool = True) -> Iterator["Registry"]:
+def open_registry(named: str | None, job: str, create: bool = True) -> Iterator["ModelRegistry"]:
     """Connect to a job's experiment and registered model, which both have the job's name."""
     with environment(SWITCHES):
-        from raysynth.backends.mlflow.connection import connect
-        from raysynth.backends.mlflow.registry import Registry
+        from raysynth.backends.mlflow.connection import connect, first_contact
+        from raysynth.backends.mlflow.registry import ModelRegistry
 
-        yield Registry(connect(tracking_uri(named), job, create), job)
+        yield ModelRegistry(first_contact(lambda: connect(tracking_uri(named), job, create)), job)

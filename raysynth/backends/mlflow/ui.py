@@ -6,7 +6,6 @@ import re
 import secrets
 import socket
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import uvicorn
@@ -14,8 +13,9 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from raysynth.backends.mlflow.connection import attempt, open_client
+from raysynth.backends.mlflow.connection import first_contact, open_client
 from raysynth.errors import InputError
+from raysynth.messages import log
 
 HOST = "127.0.0.1"
 PARTING_SECONDS = 3  # for open requests to finish, once the server is told to stop
@@ -52,7 +52,7 @@ class TokenLogin:
         return response
 
 
-def serve(uri: str, port: int, say: Callable[[str], None]) -> None:
+def serve(uri: str, port: int) -> None:
     """Serve until interrupted. This sets environment variables, which the caller undoes."""
     if uri.startswith(("http://", "https://")):
         raise InputError("the runs are tracked on a server; open its address in a browser")
@@ -60,12 +60,12 @@ def serve(uri: str, port: int, say: Callable[[str], None]) -> None:
         raise InputError("the port must be from 1 to 65535")
     if not re.match(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?://", uri):
         raise InputError("the tracking address must name a database, as sqlite:///mlflow.db does")
-    attempt(lambda: open_client(uri).search_experiments(max_results=1))
+    first_contact(lambda: open_client(uri).search_experiments(max_results=1))
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         reason = os.strerror(error.errno or 0)
-        raise InputError(f"port {port}: {reason}; choose another with --port") from None
+        raise InputError(f"port {port}: {reason}; choose another with --port") from error
     token = secrets.token_urlsafe(32)
     # Cookies are shared between a host's ports, so each server names its own.
     app = TokenLogin(_mlflow_app(uri), token, f"raysynth-{port}")
@@ -76,7 +76,8 @@ def serve(uri: str, port: int, say: Callable[[str], None]) -> None:
         log_level="critical",
         timeout_graceful_shutdown=PARTING_SECONDS,
     )
-    say(f"Open http://{HOST}:{port}/?token={token} and keep it secret. Ctrl-C stops the server.")
+    address = f"http://{HOST}:{port}/?token={token}"
+    log.info(f"Open {address} and keep it secret. Ctrl-C stops the server.")
     with listener:
         uvicorn.Server(config).run([listener])
 

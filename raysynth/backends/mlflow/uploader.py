@@ -5,29 +5,32 @@ Every upload is safe to repeat, so a job may be killed at any point and resumed.
 
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from threading import Event
-from typing import Any, Self
 
-from mlflow.entities import Metric, Param
-from mlflow.entities import Run as StoredRun
+from mlflow.entities import Metric, Param, Run
 
-from raysynth.backends.mlflow.connection import PATIENCE, PAUSE, Connection, outage
+from raysynth.backends.mlflow.connection import PATIENCE, PAUSE, MlflowConnection, outage
+from raysynth.backends.mlflow.runs import TRACKED, RunLog, TrackedRun
 from raysynth.background import in_background
+from raysynth.errors import RaysynthError
 from raysynth.journal import Journal, Record
 
-KIND = "tracked"
 # Run tags: the job's id, the run's path of names, a hash of the job's output folder, and the time
 # of the job's last heartbeat.
 JOB, PATH, PLACE, PULSE = (f"raysynth.{tag}" for tag in ("job", "path", "place", "pulse"))
-PULSE_SECONDS = 60
+HEARTBEAT_SECONDS = 60
 DEAD_SECONDS = 3_600  # without a heartbeat, after which another job marks the run as killed
+PARTING_SECONDS = 10  # to wait for the last uploads of a job that failed
 
 
 class MlflowUploader:
-    def __init__(self, connection: Connection, journal: Journal, job: str, place: str) -> None:
+    def __init__(
+        self, connection: MlflowConnection, journal: Journal, job: str, place: str
+    ) -> None:
         """`job` is an id that a resumed job keeps, and `place` a hash of its output folder."""
         self.connection, self.client, self.journal = connection, connection.client, journal
         self.job, self.place = job, place
@@ -36,19 +39,26 @@ class MlflowUploader:
         self._next: int = marks[-1]["upto"] if marks else 0
         self._ids: dict[str, str] | None = None
         self._error: Exception | None = None
-        self._pulse = time.monotonic()
+        self._heartbeat = time.monotonic()
         self._wake, self._closed = Event(), Event()
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def parent_run(self, name: str) -> Iterator[TrackedRun]:
+        """Upload for the length of the block. The run ends with it, whatever happens in it."""
+        run = RunLog(self.journal).open(name)
         in_background(self._work)
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._closed.set()
-
-    def post(self, **fields: Any) -> None:
-        self.journal.add(KIND, **fields)
-        self._wake.set()
+        try:
+            yield run
+        except BaseException as error:
+            with suppress(RaysynthError, OSError):
+                run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+                self.flush(PARTING_SECONDS)
+            raise
+        else:
+            run.end("FINISHED")
+            self.flush()
+        finally:
+            self._closed.set()
 
     def flush(self, patience: float = PATIENCE) -> None:
         """Wait until every record is uploaded. Give up after `patience` seconds of no progress."""
@@ -59,7 +69,7 @@ class MlflowUploader:
             if self._next > reached:
                 reached, since = self._next, time.monotonic()
             elif time.monotonic() > since + patience:
-                raise outage(self._error)
+                raise outage(self._error) from self._error
 
     def run_id(self, path: str) -> str:
         return self._known()[path]
@@ -77,16 +87,16 @@ class MlflowUploader:
     def _deliver_all(self) -> None:
         records = self.journal.records
         while self._next < len(records) and not self._closed.is_set():
-            if (record := records[self._next])["kind"] == KIND:
+            if (record := records[self._next])["kind"] == TRACKED:
                 self._deliver(record)
                 if record["action"] == "end":
                     self.journal.add("delivered", store=self._store, upto=self._next + 1)
             self._next += 1
-        if time.monotonic() > self._pulse + PULSE_SECONDS:
+        if time.monotonic() > self._heartbeat + HEARTBEAT_SECONDS:
             for path, run in self._known().items():
                 if "/" not in path:
                     self.client.set_tag(run, PULSE, int(time.time()))
-            self._pulse = time.monotonic()
+            self._heartbeat = time.monotonic()
 
     def _deliver(self, record: Record) -> None:
         client, value, moment = self.client, record["value"], record["time"]
@@ -148,7 +158,7 @@ class MlflowUploader:
             if run.data.tags.get(JOB) in dead:
                 self.client.set_terminated(run.info.run_id, "KILLED")
 
-    def _search(self, condition: str) -> Iterator[StoredRun]:
+    def _search(self, condition: str) -> Iterator[Run]:
         token = None
         while True:
             page = self.client.search_runs(

@@ -9,30 +9,28 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from raysynth.backends.ray.fitting import Fit, Report, Scoring
-from raysynth.backends.ray.pool import MetricPool, start_scorers
-from raysynth.backends.ray.resources import Watch, plan
-from raysynth.backends.ray.search import Observer, search
+from raysynth.backends.ray.fitting import FitTask, Report, TrialScoring
+from raysynth.backends.ray.pool import MetricPool, spread, start_scorers
+from raysynth.backends.ray.resources import CapacityWatch, plan_resources
+from raysynth.backends.ray.search import Point, TrialObserver, points, search
 from raysynth.backends.ray.settings import Bounds, ClusterSettings, SearchSettings
-from raysynth.backends.ray.space import Point, points
-from raysynth.backends.ray.spread import spread
-from raysynth.backends.ray.storage import Storage
+from raysynth.backends.ray.storage import CheckpointStore
 from raysynth.errors import InputError
 from raysynth.generators.baselines import BaselineSettings, fit_baseline
 from raysynth.metrics.core.reference import Reference
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 
-PROBE_SECONDS = 120
+PROBE_SECONDS = 120  # for a node to start a worker and try the storage
 
 
-class Cluster:
+class RayCluster:
     spread = staticmethod(spread)
 
-    def __init__(self, settings: ClusterSettings, device: str, storage: Storage) -> None:
+    def __init__(self, settings: ClusterSettings, device: str, storage: CheckpointStore) -> None:
         self.settings, self.device, self.storage = settings, device, storage
-        self.resources = plan(settings, device)
-        self.scorers = start_scorers(self.resources.metric_actors)
+        self.plan = plan_resources(settings, device)
+        self.scorers = start_scorers(self.plan.metric_actors)
         _check_nodes(storage)
 
     def pool(self, reference: Reference) -> MetricPool:
@@ -48,14 +46,14 @@ class Cluster:
         space: Mapping[str, list[Any] | Bounds],
         first: Point | None,
         settings: SearchSettings,
-        observer: Observer,
+        observer: TrialObserver,
     ) -> None:
         """Fit on the reference's training rows, and score on its holdout."""
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        crew = self.resources.trial
-        scoring = Scoring(self.pool(reference), settings.objective, settings.scheduler == "asha")
-        fit = Fit(ray.put(reference.train), model, fixed, seed, crew.cpus, scoring)
-        search(fit, points(space, first, seed), settings, crew, self.storage / name, observer)
+        trial, at_rungs = self.plan.trial, settings.scheduler == "asha"
+        scoring = TrialScoring(self.pool(reference), settings.objective, at_rungs)
+        fit = FitTask(ray.put(reference.train), model, fixed, seed, trial.cpus, scoring)
+        search(fit, points(space, first, seed), settings, trial, self.storage / name, observer)
 
     def fit(
         self,
@@ -65,29 +63,30 @@ class Cluster:
         settings: dict[str, Any],
         seed: int,
         start: Synthesizer | None,
-        on_report: Callable[[Report], None],
+        follow: Callable[[Report], None],
     ) -> Synthesizer:
         """A fit of the same name carries on from its last checkpoint."""
         from raysynth.backends.ray.trainer import fit_final  # Ray Train takes seconds to import
 
         # Nodes may have gone since the start.
-        Watch(replace(self.resources.final, cpus=self.settings.final_cpus or 1)).wait_for_room()
-        crew = plan(self.settings, self.device).final
-        fit = Fit(ray.put(survey), model, settings, seed, crew.cpus, start=ray.put(start))
-        return fit_final(fit, crew, self.storage / name / "final", on_report)
+        CapacityWatch(replace(self.plan.final, cpus=self.settings.final_cpus or 1)).wait_for_room()
+        needs = plan_resources(self.settings, self.device).final
+        fit = FitTask(ray.put(survey), model, settings, seed, needs.cpus, start=ray.put(start))
+        return fit_final(fit, needs, self.storage / name / "final", follow)
 
     def fit_baselines(
         self, baselines: list[tuple[str, BaselineSettings]], survey: Survey, seed: int
     ) -> list[tuple[Any, float] | str]:
-        """Side by side. Each gives its fitted model and CPU seconds, or why it failed."""
-        crew, stored = self.resources.trial, ray.put(survey)
-        task = ray.remote(_fit_baseline).options(num_cpus=crew.cpus, num_gpus=crew.gpus)
+        """In parallel. Each gives its fitted model and CPU seconds, or why it failed."""
+        needs, stored = self.plan.trial, ray.put(survey)
+        task = ray.remote(_fit_baseline).options(num_cpus=needs.cpus, num_gpus=needs.gpus)
         return ray.get([task.remote(model, chosen, stored, seed) for model, chosen in baselines])
 
 
-def _check_nodes(storage: Storage) -> None:
+def _check_nodes(storage: CheckpointStore) -> None:
     """Every other node must have raysynth, and reach the storage."""
-    here, probe = ray.get_runtime_context().get_node_id(), ray.remote(num_cpus=0)(Storage.usable)
+    here = ray.get_runtime_context().get_node_id()
+    probe = ray.remote(num_cpus=0)(CheckpointStore.usable)
     others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
     answers = [
         probe.options(
@@ -101,8 +100,8 @@ def _check_nodes(storage: Storage) -> None:
             usable = ray.get(answer, timeout=PROBE_SECONDS)
         except ray.exceptions.GetTimeoutError:
             usable = False
-        except ray.exceptions.RayError:
-            raise InputError(f"node {address} cannot run raysynth; install it there") from None
+        except ray.exceptions.RayError as error:
+            raise InputError(f"node {address} cannot run raysynth; install it there") from error
         if not usable:
             raise InputError(
                 f"setting cluster.storage: node {address} cannot use {storage.path}; "

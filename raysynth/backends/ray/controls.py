@@ -1,4 +1,4 @@
-"""What Ray Train's controller is sent. It starts seconds sooner for not needing torch."""
+"""Objects that are sent to Ray Train's controller. Importing torch here would delay it."""
 
 from typing import Any
 
@@ -7,19 +7,19 @@ from ray.train.backend import Backend, BackendConfig
 from ray.util.queue import Queue
 
 
-class _OwnGroup(Backend):
+class _NoProcessGroup(Backend):
     share_cuda_visible_devices = True
 
 
-class OwnGroupConfig(BackendConfig):
+class NoProcessGroupConfig(BackendConfig):
     """Leaves torch's process group to the workers: Ray's own would listen on every interface."""
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return _OwnGroup
+        return _NoProcessGroup
 
 
-class Forward(UserCallback):
+class QueueReports(UserCallback):
     def __init__(self, reports: Queue) -> None:
         self.reports = reports
 

@@ -16,43 +16,43 @@ from raysynth.generators.base import ProcessGroup, State
 from raysynth.metrics.objective import Objective
 from raysynth.synthesizer import Progress, Synthesizer
 
-# A report has `epoch`, `epochs`, `node`, `cpu_seconds`, the new points of the loss `curve` and of
-# the `scores`, and at the end `finished` or `failed`. With a score from before the end it has
-# `rung` and `objective`.
+# Every report has `epoch`, `epochs`, `node`, `cpu_seconds`, and the new points of the loss `curve`
+# and of the `scores`. The last one adds `finished` or `failed`. One that brings the score of a rung
+# adds `rung` and `objective`, by which the scheduler decides.
 Report = dict[str, Any]
 Send = Callable[[Report, State | None, Synthesizer | None], None]
 
-REPORTS = 12  # for each fit, at most; each is a checkpoint under Ray Train
+REPORTS = 12  # for each fit. Each writes a checkpoint, so more cost time but lose less in a crash.
 RESTARTS = 3  # of a fit whose worker or node dies
-CURVE = "curve"  # in a checkpoint, as its report may never reach a driver that is stopped
-RUNGS = {1: 1 / 4, 2: 1 / 2}  # the shares of the epochs after which a trial may be stopped
+CURVE = "curve"  # checkpoints hold the loss curve too, as a driver that stops misses reports
+RUNGS = {1: 1 / 4, 2: 1 / 2}  # the shares of its epochs after which ASHA may stop a trial
 
 
 @dataclass(frozen=True)
-class Scoring:
+class TrialScoring:
     pool: MetricPool
     objective: Objective
-    early: bool  # also at the rungs
+    at_rungs: bool  # and not only at the end
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitTask:
     survey: ray.ObjectRef  # the data travels through the object store only
     model: str
     settings: dict[str, Any]
     seed: int
     threads: int
-    scoring: Scoring | None = None
+    scoring: TrialScoring | None = None
     start: ray.ObjectRef | None = None  # an earlier model, or None, to take parameters from
 
-    def run(self, send: Send, team: ProcessGroup, state: State | None = None) -> None:
-        """Every worker of a team sends equally many reports; those of the first one count."""
+    def run(self, send: Send, group: ProcessGroup, state: State | None = None) -> None:
+        """Ray Train needs equally many reports from every worker, but only rank 0's are used."""
         torch.set_num_threads(self.threads)
-        reporter = _Reporter(self, send, team, state)
+        reporter = _Reporter(self, send, group, state)
         try:
             synthesizer = Synthesizer(self.model, seed=self.seed, **self.settings)
             survey, start = ray.get(self.survey), ray.get(self.start) if self.start else None
-            synthesizer.fit(survey, reporter.after_epoch, start=start, state=state, group=team)
+            synthesizer.fit(survey, reporter.after_epoch, start=start, state=state, group=group)
             reporter.submit(None, synthesizer)
             report = reporter.report(wait=True) | {"finished": True}
         except RaysynthError as error:
@@ -64,21 +64,21 @@ class Fit:
 
 
 class _Reporter:
-    def __init__(self, fit: Fit, send: Send, team: ProcessGroup, state: State | None) -> None:
-        self.seed, self.send, self.workers = fit.seed, send, team.size
-        self.scoring = None if team.rank else fit.scoring
+    def __init__(self, fit: FitTask, send: Send, group: ProcessGroup, state: State | None) -> None:
+        self.seed, self.send, self.workers = fit.seed, send, group.size
+        self.scoring = None if group.rank else fit.scoring
         self.start = time.process_time()
         self.curve: list[tuple[int, dict[str, float]]] = (
             json.loads(state[CURVE].numpy().tobytes()) if state else []
         )
         self.total, self.sent = max(1, len(self.curve)), 0
-        self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []
+        self.pending: list[tuple[int | None, int, ray.ObjectRef]] = []  # rung, epoch and scores
 
     def after_epoch(self, progress: Progress) -> None:
         epoch = progress.epoch
         self.total = epoch.total
         self.curve.append((epoch.done, epoch.losses))
-        if self.scoring and self.scoring.early and not epoch.last:
+        if self.scoring and self.scoring.at_rungs and not epoch.last:
             for rung, share in RUNGS.items():
                 if epoch.done == int(share * epoch.total):
                     self.submit(rung, progress.snapshot())

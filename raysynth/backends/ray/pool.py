@@ -1,12 +1,15 @@
-"""Actors that score synthetic rows while training goes on. Each fetches the real data once."""
+"""Parallel maps over the cluster: actors that score synthetic rows, and tasks that draw them."""
 
 import random
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import ray
 from ray.util import ActorPool
 
+from raysynth.backends.ray.resources import CapacityWatch, WorkerResources
+from raysynth.errors import RaysynthError
 from raysynth.metrics.core.reference import Reference, Task
 from raysynth.metrics.objective import Objective, rows_to_score, score_trial
 from raysynth.survey.survey import Survey
@@ -15,11 +18,12 @@ from raysynth.synthesizer import Synthesizer
 Handle = list[ray.ObjectRef]  # in a list, so that Ray does not fetch it for every call
 
 ATTEMPTS = 3  # of a call whose actor dies
-ASKED = 4
+ASKED = 4  # actors, to find an idle one; asking all would grow with the cluster
+MOST_AT_ONCE = 64  # tasks of `spread`, whose results wait in memory for their turn
 
 
 class Scorer:
-    """All that it holds is a cache, so one that Ray restarts is as good as the old one."""
+    """An actor that fetches each survey once. Its state is only a cache, so Ray may restart it."""
 
     def __init__(self) -> None:
         self.held: dict[str, tuple[ray.ObjectRef, Any]] = {}
@@ -47,7 +51,7 @@ class MetricPool:
         self.actors, self.real = actors, [ray.put(reference)]
 
     def submit(self, model: Synthesizer, objective: Objective, seed: int) -> ray.ObjectRef:
-        """To the first of a few actors that answers, and so is idle; or else to any."""
+        """Score a trial on the first of a few actors that answers a ping, and so is idle."""
         some = random.SystemRandom().sample(self.actors, min(ASKED, len(self.actors)))
         asked = {actor.__ray_ready__.remote(): actor for actor in some}
         idle, busy = ray.wait(list(asked), timeout=0.2)
@@ -67,3 +71,30 @@ def start_scorers(count: int) -> list[Any]:
         num_cpus=0, scheduling_strategy="SPREAD", max_restarts=-1, max_task_retries=ATTEMPTS
     )(Scorer)
     return [scorer.remote() for _ in range(count)]
+
+
+def spread(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map` on all CPUs, for a large sample's blocks. Ray repeats a task whose worker died."""
+    stored, task = ray.put(call), ray.remote(num_cpus=1)(_apply)
+    window = min(2 * int(ray.cluster_resources().get("CPU", 1)), MOST_AT_ONCE)
+    waiting: deque[ray.ObjectRef] = deque()
+    for item in items:
+        waiting.append(task.remote(stored, item))
+        if len(waiting) >= window:
+            yield _result(waiting.popleft())
+    while waiting:
+        yield _result(waiting.popleft())
+
+
+def _result(task: ray.ObjectRef) -> Any:
+    watch = CapacityWatch(WorkerResources(workers=1, cpus=1, gpus=0))
+    while not ray.wait([task], timeout=1)[0]:
+        watch.check()
+    try:
+        return ray.get(task)
+    except RaysynthError as error:
+        raise getattr(error, "cause", error) from error  # Ray's wrapper quotes a whole traceback
+
+
+def _apply(call: Callable[[Any], Any], item: Any) -> Any:
+    return call(item)

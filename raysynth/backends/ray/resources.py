@@ -15,11 +15,11 @@ REPLACEMENT_SECONDS = 300  # for which a job waits for lost nodes that it cannot
 @dataclass(frozen=True)
 class WorkerResources:
     workers: int
-    cpus: int
+    cpus: int  # for each worker
     gpus: float
 
-    def copies(self) -> int:
-        """How many such crews the cluster can run at once."""
+    def capacity(self) -> int:
+        """How many fits with these workers the cluster can run at once."""
         places = 0
         for node in _nodes():
             by_gpus = node.get("GPU", 0) / self.gpus if self.gpus else float("inf")
@@ -27,54 +27,55 @@ class WorkerResources:
         return places // self.workers
 
 
-class Watch:
-    """Ends a wait for workers that the remaining nodes cannot hold."""
+class CapacityWatch:
+    """Ray waits for ever for workers that no node has room for. This ends that wait."""
 
-    def __init__(self, crew: WorkerResources) -> None:
-        self.crew = crew
-        self.looked = self.possible = time.monotonic()
+    def __init__(self, resources: WorkerResources) -> None:
+        self.resources = resources
+        self.checked_at = self.had_room_at = time.monotonic()
 
     def check(self) -> None:
-        if (now := time.monotonic()) > self.looked + 5:
-            self.looked, self.possible = now, now if self.crew.copies() else self.possible
-            if now > self.possible + REPLACEMENT_SECONDS:
-                raise LostWorkersError(
-                    "nodes were lost, and the others have no room for the workers"
-                )
+        if (now := time.monotonic()) <= self.checked_at + 5:
+            return
+        self.checked_at = now
+        if self.resources.capacity():
+            self.had_room_at = now
+        elif now > self.had_room_at + REPLACEMENT_SECONDS:
+            raise LostWorkersError("nodes were lost, and the others have no room for the workers")
 
     def wait_for_room(self) -> None:
-        while not self.crew.copies():
+        while not self.resources.capacity():
             self.check()
             time.sleep(1)
 
 
 @dataclass(frozen=True)
-class Resources:
+class ResourcePlan:
     trial: WorkerResources
     final: WorkerResources
     metric_actors: int
 
 
-def plan(settings: ClusterSettings, device: str) -> Resources:
+def plan_resources(settings: ClusterSettings, device: str) -> ResourcePlan:
     nodes = _nodes()
     cpus = [int(node.get("CPU", 0)) for node in nodes]
     gpus = settings.gpus
     if gpus is None:
         has_gpu = any(node.get("GPU") for node in nodes)
         gpus = float(device == "cuda" or (device == "auto" and has_gpu))
-    spread = min(max(cpus), sum(cpus) // settings.final_workers, MOST_USEFUL_CPUS)
-    resources = Resources(
+    per_worker = min(max(cpus), sum(cpus) // settings.final_workers, MOST_USEFUL_CPUS)
+    plan = ResourcePlan(
         WorkerResources(settings.trial_workers, settings.trial_cpus, gpus),
-        WorkerResources(settings.final_workers, settings.final_cpus or max(1, spread), gpus),
+        WorkerResources(settings.final_workers, settings.final_cpus or max(1, per_worker), gpus),
         settings.metric_actors or max(min(2, sum(cpus)), sum(cpus) // 2),
     )
-    for name, crew in (("trial", resources.trial), ("final", resources.final)):
-        if not crew.copies():
+    for name, asked in (("trial", plan.trial), ("final", plan.final)):
+        if not asked.capacity():
             raise InputError(
-                f"setting cluster.{name}_workers: the cluster has no room for {crew.workers} "
-                f"workers of {crew.cpus} CPUs and {crew.gpus:g} GPUs each"
+                f"setting cluster.{name}_workers: the cluster has no room for {asked.workers} "
+                f"workers of {asked.cpus} CPUs and {asked.gpus:g} GPUs each"
             )
-    return resources
+    return plan
 
 
 def _nodes() -> list[dict[str, float]]:

@@ -1,33 +1,40 @@
-"""The random search, on Ray Tune.
+"""Random search with early stopping by asynchronous successive halving (ASHA), on Ray Tune.
 
 Tune's own snapshots lag behind its trials, so it is never restored. The observer's record says
 which trials are done, and a new search takes up the others.
 """
 
+import math
+import random
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from io import StringIO
-from itertools import chain, islice
+from itertools import chain, count, islice, product
 from types import SimpleNamespace
 from typing import Any, Protocol
 
+import numpy as np
 from ray import tune
 from ray.tune.integration.ray_train import TuneReportCallback
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
-from raysynth.backends.ray.fitting import RESTARTS, Fit, Report
-from raysynth.backends.ray.resources import Watch, WorkerResources
-from raysynth.backends.ray.settings import SearchSettings
-from raysynth.backends.ray.space import Point
-from raysynth.backends.ray.storage import Storage
+from raysynth.backends.ray.fitting import RESTARTS, FitTask, Report
+from raysynth.backends.ray.resources import CapacityWatch, WorkerResources
+from raysynth.backends.ray.settings import Bounds, SearchSettings
+from raysynth.backends.ray.storage import CheckpointStore
 from raysynth.errors import LostWorkersError, RaysynthError
 from raysynth.generators.base import ProcessGroup
 
+Point = dict[str, Any]  # a value for each searched setting
 
-class Observer(Protocol):
+LISTED_POINTS = 1_000  # a grid of up to this many is shuffled, so that no point is tried twice
+
+
+class TrialObserver(Protocol):
     """Is told of every trial, in the driver. A trial whose worker died starts again."""
 
     def done(self) -> Mapping[int, list[tuple[int, float]]]:
@@ -40,31 +47,57 @@ class Observer(Protocol):
     def ended(self, number: int, crashed: bool) -> None: ...
 
 
+def points(
+    space: Mapping[str, list[Any] | Bounds], first: Point | None, seed: int
+) -> Iterator[Point]:
+    """`first`, then random points. The seed fixes them, so a resumed search meets them again."""
+    # The points are tracked and the seed is secret, so they follow from a hash of it.
+    stream = int.from_bytes(sha256(str(seed).encode()).digest()[:4])
+    lists = [values for values in space.values() if isinstance(values, list)]
+    start = [first] if first else []
+    if len(lists) == len(space) and math.prod(map(len, lists)) <= LISTED_POINTS:
+        every = [dict(zip(space, values, strict=True)) for values in product(*lists)]
+        random.Random(stream).shuffle(every)
+        return chain(start, (point for point in every if point != first))
+    domains = {name: _domain(values) for name, values in space.items()}
+    rng = np.random.default_rng(stream)
+    drawn = ({k: one.sample(random_state=rng) for k, one in domains.items()} for _ in count())
+    return chain(start, drawn)
+
+
+def _domain(values: list[Any] | Bounds) -> Any:
+    if isinstance(values, list):
+        return tune.choice(values)
+    if isinstance(values.low, int) and isinstance(values.high, int):
+        return tune.lograndint(values.low, values.high + 1)
+    return tune.loguniform(values.low, values.high)
+
+
 def search(
-    fit: Fit,
+    fit: FitTask,
     points: Iterator[Point],
     settings: SearchSettings,
-    crew: WorkerResources,
-    storage: Storage,
-    observer: Observer,
+    needs: WorkerResources,
+    storage: CheckpointStore,
+    observer: TrialObserver,
 ) -> None:
     """Try the points, each on top of the fit's own settings."""
     done = observer.done()
     left = (one for one in enumerate(islice(points, settings.most_trials), 1) if one[0] not in done)
     if (first := next(left, None)) is None:
         return
-    if through_train := settings.use_train or crew.workers > 1:
+    if through_train := settings.use_train or needs.workers > 1:
         # The trial only drives Ray Train. If it held a CPU, its workers might never get one.
         trial = tune.with_resources(
-            partial(_through_train, fit, crew, storage), {"memory": 1_000_000}
+            partial(_through_train, fit, needs, storage), {"memory": 1_000_000}
         )
     else:
-        trial = tune.with_resources(partial(_directly, fit), {"cpu": crew.cpus, "gpu": crew.gpus})
+        trial = tune.with_resources(partial(_directly, fit), {"cpu": needs.cpus, "gpu": needs.gpus})
     tuner = tune.Tuner(
         trial,
         tune_config=tune.TuneConfig(
-            search_alg=_Listed(chain([first], left)),
-            max_concurrent_trials=max(1, crew.copies()),
+            search_alg=_ListedPoints(chain([first], left)),
+            max_concurrent_trials=max(1, needs.capacity()),
             scheduler=_asha(done) if settings.scheduler == "asha" else None,
             num_samples=-1,
             time_budget_s=settings.minutes and 60 * settings.minutes,
@@ -75,7 +108,7 @@ def search(
             name="tune",
             storage_path=storage.path,
             storage_filesystem=storage.files,
-            callbacks=[_Relay(observer, Watch(crew))],
+            callbacks=[_ObserverCallback(observer, CapacityWatch(needs))],
             failure_config=tune.FailureConfig(max_failures=RESTARTS),
             verbose=0,
         ),
@@ -84,18 +117,14 @@ def search(
         with redirect_stdout(StringIO()):  # Tune prints a banner even when told to be quiet
             tuner.fit()
     except tune.TuneError as error:
-        raise _own_cause(error) or LostWorkersError("Ray Tune failed") from None
-
-
-def _own_cause(error: BaseException | None) -> BaseException | None:
-    """Tune wraps what the observer raises, such as a full disk's error."""
-    while error and not isinstance(error, OSError | RaysynthError):
-        error = error.__context__
-    return error
+        cause: BaseException | None = error  # Tune wraps the observer's errors, as of a full disk
+        while cause and not isinstance(cause, OSError | RaysynthError):
+            cause = cause.__context__
+        raise cause or LostWorkersError("Ray Tune failed") from error
 
 
 def _asha(done: Mapping[int, list[tuple[int, float]]]) -> ASHAScheduler:
-    """New trials are ranked against those of earlier attempts too."""
+    """At each rung the worse half stops. Earlier attempts' trials are replayed, to count too."""
     asha = ASHAScheduler("rung", "objective", "min", max_t=4, grace_period=1, reduction_factor=2)
     controller: Any = None
     for number, rungs in done.items():
@@ -106,31 +135,31 @@ def _asha(done: Mapping[int, list[tuple[int, float]]]) -> ASHAScheduler:
     return asha
 
 
-def _with(fit: Fit, config: dict[str, Any]) -> Fit:
+def _at_point(fit: FitTask, config: dict[str, Any]) -> FitTask:
     return replace(fit, settings=fit.settings | config["point"])
 
 
-def _directly(fit: Fit, config: dict[str, Any]) -> None:
-    _with(fit, config).run(lambda report, state, model: tune.report(report), ProcessGroup())
+def _directly(fit: FitTask, config: dict[str, Any]) -> None:
+    _at_point(fit, config).run(lambda report, state, model: tune.report(report), ProcessGroup())
 
 
 def _through_train(
-    fit: Fit, crew: WorkerResources, storage: Storage, config: dict[str, Any]
+    fit: FitTask, needs: WorkerResources, storage: CheckpointStore, config: dict[str, Any]
 ) -> None:
     # Imported here, so that direct trials do not pay for Ray Train's start.
     from raysynth.backends.ray.trainer import build_trainer
 
     own = storage / f"trial-{config['number']}"
-    build_trainer(_with(fit, config), crew, own, TuneReportCallback()).fit()
+    build_trainer(_at_point(fit, config), needs, own, TuneReportCallback()).fit()
 
 
-class _InDriver:
+class _DriverOnly:
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher and callbacks, but these hold iterators and open files."""
         return {}
 
 
-class _Listed(_InDriver, Searcher):
+class _ListedPoints(_DriverOnly, Searcher):
     def __init__(self, points: Iterator[tuple[int, Point]]) -> None:
         super().__init__()
         self.points = points
@@ -143,8 +172,8 @@ class _Listed(_InDriver, Searcher):
         """A random search learns nothing from results."""
 
 
-class _Relay(_InDriver, tune.Callback):
-    def __init__(self, observer: Observer, watch: Watch) -> None:
+class _ObserverCallback(_DriverOnly, tune.Callback):
+    def __init__(self, observer: TrialObserver, watch: CapacityWatch) -> None:
         self.observer, self.watch = observer, watch
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:

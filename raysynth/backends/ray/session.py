@@ -20,9 +20,8 @@ from signal import SIGTERM
 from typing import Any
 
 from raysynth.atomic import write_text
-from raysynth.environment import environment
+from raysynth.environment import environment, limit_spinning
 from raysynth.errors import InputError, RaysynthError
-from raysynth.spinning import spin_briefly
 
 EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -34,8 +33,8 @@ EVERYWHERE = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # most reports carry losses but no score
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # its snapshots are never read
-    # Each trial runs in a new thread, whose heap glibc would keep, and whose large arrays it
-    # would map anew each time.
+    # Each trial runs in a new thread. By default glibc would keep a heap for each thread, and ask
+    # the system again for each large array. These keep one heap, which serves up to 32 MB at once.
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**29),
@@ -57,11 +56,11 @@ CONNECT_SECONDS = 10
 def session(address: str | None, cpus: int | None, dashboard: bool, name: str) -> Iterator[None]:
     """Connect to the cluster at `address`, or start a private one on this machine.
 
-    `name` is random, but the same in every attempt of a job.
+    `name` names Ray's folder. It is random, but a resumed job keeps it, to clear what is left.
     """
     address = address or os.environ.get("RAY_ADDRESS")
     local = address in (None, "", "local")
-    everywhere = EVERYWHERE | spin_briefly() | cloud_switches()
+    everywhere = EVERYWHERE | limit_spinning() | cloud_switches()
     with ExitStack() as stack:
         stack.enter_context(environment(everywhere | (LOCAL if local else REMOTE)))
         import ray
@@ -80,17 +79,15 @@ def session(address: str | None, cpus: int | None, dashboard: bool, name: str) -
             try:
                 ray.init(address, runtime_env={"env_vars": everywhere}, **quiet)
             except (ConnectionError, ray.exceptions.RayError) as error:
-                kind = type(error).__name__
-                raise InputError(
-                    f"the Ray cluster at {address} cannot be joined ({kind})"
-                ) from None
+                message = f"the Ray cluster at {address} cannot be joined ({type(error).__name__})"
+                raise InputError(message) from error
         # A scheduler's request to stop is taken as Ctrl-C. Ray's own handler would abort.
         stack.callback(signal.signal, SIGTERM, signal.signal(SIGTERM, signal.default_int_handler))
         try:
             yield
         except ray.exceptions.RayError as error:
             # A worker's own message might quote an answer.
-            raise RaysynthError(f"work on the cluster failed ({type(error).__name__})") from None
+            raise RaysynthError(f"work on the cluster failed ({type(error).__name__})") from error
 
 
 def cloud_switches() -> dict[str, str]:
@@ -109,21 +106,21 @@ def _check_address(address: str) -> None:
         )
     try:
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
-    except (OSError, OverflowError):
-        raise InputError(f"no Ray cluster answers at {address}") from None
+    except (OSError, OverflowError) as error:
+        raise InputError(f"no Ray cluster answers at {address}") from error
 
 
 @contextmanager
 def _private_folder(name: str) -> Iterator[str]:
-    """In the user's temporary folder, but under a short name: Ray's sockets lie some 85 bytes
-    deeper, and a socket's path may have 107."""
+    """A folder in TMPDIR, reached by a short link: a socket's path may have 107 bytes, and Ray
+    adds some 85 to the folder's."""
     folder, link = Path(tempfile.gettempdir()) / f"raysynth-{name}", Path("/tmp") / f"r{name[:8]}"
 
     def clear() -> None:
         link.unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
 
-    clear()  # of what a killed attempt left
+    clear()  # a killed attempt may have left them
     folder.mkdir(mode=0o700)
     try:
         (folder / "ray").mkdir()  # Ray opens this one to all users, so its parent must not be

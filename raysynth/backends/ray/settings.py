@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from raysynth.metrics.objective import Objective
 from raysynth.settings import Settings
 
-DEFAULT_TRIALS = 8
+DEFAULT_TRIALS = 8  # more find better settings, and each costs a fit
 
 
 class Bounds(Settings):

@@ -10,17 +10,17 @@ from pyarrow.fs import FileSelector, FileSystem, LocalFileSystem
 
 from raysynth.errors import InputError
 
-MARK = "reachable"
+MARKER = "reachable"
 
 
 @dataclass(frozen=True)
-class Storage:
+class CheckpointStore:
     files: FileSystem
     path: str
 
     @classmethod
     def open(cls, address: str, job: str) -> Self:
-        """The job's own part of it, with a mark that every node must see."""
+        """Make the job's own subfolder, with a marker file that every node must be able to see."""
         try:
             if "://" in address:
                 files, root = FileSystem.from_uri(address)
@@ -28,20 +28,20 @@ class Storage:
                 files, root = LocalFileSystem(), address
                 (Path(root) / job).mkdir(mode=0o700, parents=True, exist_ok=True)
             storage = cls(files, f"{root.rstrip('/')}/{job}")
-            with files.open_output_stream(f"{storage.path}/{MARK}") as mark:
-                mark.write(b"1")
+            with files.open_output_stream(f"{storage.path}/{MARKER}") as marker:
+                marker.write(b"1")
         except (OSError, ArrowException) as error:
-            raise InputError(f"setting cluster.storage: cannot write there: {error}") from None
+            raise InputError(f"setting cluster.storage: cannot write there: {error}") from error
         return storage
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=f"{self.path}/{name}")
 
     def usable(self) -> bool:
-        """Whether this node sees the driver's mark, and may write beside it."""
+        """Whether this node sees the marker file, and may write beside it."""
         with suppress(OSError, ArrowException):
-            if self.files.get_file_info(f"{self.path}/{MARK}").is_file:
-                self.files.open_output_stream(f"{self.path}/{MARK}-too").close()
+            if self.files.get_file_info(f"{self.path}/{MARKER}").is_file:
+                self.files.open_output_stream(f"{self.path}/{MARKER}-too").close()
                 return True
         return False
 

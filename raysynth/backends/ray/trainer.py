@@ -21,10 +21,10 @@ from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from safetensors import SafetensorError
 
-from raysynth.backends.ray.controls import Forward, OwnGroupConfig
-from raysynth.backends.ray.fitting import RESTARTS, Fit, Report
-from raysynth.backends.ray.resources import Watch, WorkerResources
-from raysynth.backends.ray.storage import Storage
+from raysynth.backends.ray.controls import NoProcessGroupConfig, QueueReports
+from raysynth.backends.ray.fitting import RESTARTS, FitTask, Report
+from raysynth.backends.ray.resources import CapacityWatch, WorkerResources
+from raysynth.backends.ray.storage import CheckpointStore
 from raysynth.background import in_background
 from raysynth.errors import LostWorkersError, UnusableModelError
 from raysynth.generators.base import ProcessGroup, State
@@ -34,16 +34,16 @@ STATE, MODEL = "state.safetensors", "model"
 
 
 def build_trainer(
-    fit: Fit, crew: WorkerResources, storage: Storage, callback: ray.train.UserCallback
+    fit: FitTask, needs: WorkerResources, storage: CheckpointStore, callback: ray.train.UserCallback
 ) -> DataParallelTrainer:
     """Each trainer has a folder of its own: a kill can leave Ray's index of one unreadable."""
     return DataParallelTrainer(
-        partial(_work, fit, storage),
-        backend_config=OwnGroupConfig(),
+        partial(_worker_loop, fit, storage),
+        backend_config=NoProcessGroupConfig(),
         scaling_config=ScalingConfig(
-            num_workers=crew.workers,
-            use_gpu=crew.gpus > 0,
-            resources_per_worker={"CPU": crew.cpus} | ({"GPU": crew.gpus} if crew.gpus else {}),
+            num_workers=needs.workers,
+            use_gpu=needs.gpus > 0,
+            resources_per_worker={"CPU": needs.cpus} | ({"GPU": needs.gpus} if needs.gpus else {}),
         ),
         run_config=RunConfig(
             name=secrets.token_hex(8),
@@ -57,21 +57,24 @@ def build_trainer(
 
 
 def fit_final(
-    fit: Fit, crew: WorkerResources, storage: Storage, on_report: Callable[[Report], None]
+    fit: FitTask, needs: WorkerResources, storage: CheckpointStore, follow: Callable[[Report], None]
 ) -> Synthesizer:
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     reports = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
     # Off the main thread, where Ray Train would take over Ctrl-C and exit without a word.
-    outcome = in_background(build_trainer(fit, crew, storage, Forward(reports)).fit)
-    watch = Watch(crew)
-    while not (outcome.done() and reports.empty()):
+    future = in_background(build_trainer(fit, needs, storage, QueueReports(reports)).fit)
+    watch = CapacityWatch(needs)
+    while not (future.done() and reports.empty()):
         watch.check()
         with suppress(Empty):
-            on_report(reports.get(timeout=0.2))
-    if error := outcome.exception():
-        raise LostWorkersError(f"the final fit's workers kept failing ({_kind(error)})")
-    result = outcome.result()
+            follow(reports.get(timeout=0.2))
+    if error := future.exception():
+        # The type alone, as a worker's own message might quote an answer.
+        first = next(iter(getattr(error, "worker_failures", {}).values()), error)
+        kind = getattr(first, "strerror", None) or type(first).__name__
+        raise LostWorkersError(f"the final fit's workers kept failing ({kind})") from first
+    result = future.result()
     assert result.metrics and result.checkpoint
     if "failed" in result.metrics:
         raise UnusableModelError(f"the final fit failed: {result.metrics['failed']}")
@@ -79,24 +82,18 @@ def fit_final(
         return load(Path(folder) / MODEL)
 
 
-def _kind(error: BaseException) -> str:
-    """A worker's own message might quote an answer."""
-    first = next(iter(getattr(error, "worker_failures", {}).values()), error)
-    return getattr(first, "strerror", None) or type(first).__name__
-
-
-def _work(fit: Fit, storage: Storage) -> None:
+def _worker_loop(fit: FitTask, storage: CheckpointStore) -> None:
     if ray.get_gpu_ids():
         torch.cuda.set_device(get_device())
     state = _latest_state(storage)
-    team = _join()
-    fit.run(partial(_send, team.rank), team, state)
-    if team.size > 1:
+    group = _join_group()
+    fit.run(partial(_send, group.rank), group, state)
+    if group.size > 1:
         torch.distributed.destroy_process_group()
 
 
-def _latest_state(storage: Storage) -> State | None:
-    """Of this trainer or an earlier one. A file that was cut short is passed over."""
+def _latest_state(storage: CheckpointStore) -> State | None:
+    """The newest checkpoint of this or an earlier trainer. One cut short is passed over."""
     states = []
     for content in storage.read_all(STATE):
         with suppress(SafetensorError):
@@ -116,7 +113,8 @@ def _send(rank: int, report: Report, state: State | None, model: Synthesizer | N
         ray.train.report(report, Checkpoint.from_directory(folder))
 
 
-def _join() -> ProcessGroup:
+def _join_group() -> ProcessGroup:
+    """Set up torch.distributed, with its rendezvous on this node's address alone."""
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     if size == 1:

@@ -17,28 +17,24 @@ def no_named_store(monkeypatch):
 
 @pytest.fixture(scope="session")
 def model():
-    return Path(__file__).parents[1] / "stored/3/model"
+    return Path(__file__).parents[2] / "stored/3/model"
 
 
 @pytest.fixture(scope="session")
 def track(model, tmp_path_factory):
     def job(folder):
         """Track a report and a champion as a job in this folder does, and return the run's id."""
-        from raysynth.backends.mlflow.runs import parent_run
         from raysynth.backends.mlflow.uploader import MlflowUploader
 
         work = tmp_path_factory.mktemp("work")
         (work / "report.html").write_text("confidential")
         with chdir(folder), pytest.MonkeyPatch.context() as patch:
             patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-            with (
-                open_registry(None, "job") as registry,
-                MlflowUploader(registry.connection, Journal(work / "j"), work.name, "") as uploader,
-                parent_run(uploader, "run") as run,
-            ):
-                run.log_file(work / "report.html")
-                uploader.flush()
-                registry.crown(registry.add(model, uploader.run_id("run"), {}))
+            with open_registry(None, "job") as registry:
+                uploader = MlflowUploader(registry.connection, Journal(work / "j"), work.name, "")
+                with uploader.parent_run("run") as run:
+                    run.log_file(work / "report.html")
+                registry.promote(registry.add(model, uploader.run_id("run"), {}))
                 return uploader.run_id("run")
 
     return job
