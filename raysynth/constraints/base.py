@@ -90,6 +90,10 @@ class Constraint:
         With `hard`, close only what may never be drawn. The rest gives way in a conflict.
         """
 
+    def conflicts(self, answers: Arrays, node: Node, rows: np.ndarray, hard: bool) -> np.ndarray:
+        """How many of these rows' `answers` would `restrict` each state: states by rows."""
+        return np.zeros((node.encoder.size, len(rows)), dtype=int)
+
     def compute(self, rows: PartialRows, node: Node, numbers: np.ndarray) -> None:
         """Fill in the `numbers` that follow from earlier answers, and leave the others NaN."""
 

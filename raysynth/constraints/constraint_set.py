@@ -40,12 +40,12 @@ class ConstraintSet:
         for member in self.members:
             member.restrict(mask, node, states, first, hard)
 
+    def conflicts(self, answers: Arrays, node: Node, rows: np.ndarray, hard: bool) -> np.ndarray:
+        return np.sum([one.conflicts(answers, node, rows, hard) for one in self.members], axis=0)
+
     def hard_open(self, answers: Arrays, node: Node, rows: np.ndarray) -> np.ndarray:
         """Flags what no hard constraint closes, given other variables' states: states by rows."""
-        mask = Mask(self.graph, len(rows))
-        for name, states in answers.items() if len(rows) else ():
-            self.restrict(mask, self.graph[name], states[rows], node.span.start, hard=True)
-        return mask.open_states(node, np.arange(len(rows)))
+        return self.conflicts(answers, node, rows, hard=True) == 0
 
     def compute(self, rows: PartialRows, node: Node) -> np.ndarray:
         numbers = np.full(len(rows), np.nan)

@@ -63,12 +63,13 @@ def grade_regions(
         np.full((height, width), NONE, np.int32),
         *blank[2:],
     )
+    counts = ours.above[1:]
     for row in range(len(households)):
-        left, right = np.uint32(first.states[row]), np.uint32(second.states[row])
-        last = ours.last_row[left, right]
+        cell = np.uint32(first.states[row]), np.uint32(second.states[row])  # unsigned is faster
+        last = ours.last_row[cell]
         if last == NONE or households[np.uint32(last)] != households[row]:
-            ours.above[left + np.uint32(1), right] += 1
-            ours.previous_row[row], ours.last_row[left, right] = last, row
+            counts[cell] += 1
+            ours.previous_row[row], ours.last_row[cell] = last, row
     theirs = TwoWayTable(
         np.full((width + 1, height), 0, np.int32),
         np.full((width, height), NONE, np.int32),

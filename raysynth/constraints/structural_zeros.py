@@ -14,7 +14,7 @@ from scipy.special import gammainccinv
 
 from raysynth.constraints.base import Arrays, Constraint, RuleSearch
 from raysynth.constraints.conditions import Condition
-from raysynth.constraints.mask import Mask, pack, unpack
+from raysynth.constraints.mask import WORD, Mask, pack, unpack, words_of
 from raysynth.disclosure.policy import count_households
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.graph import Node, Role
@@ -33,6 +33,13 @@ class StructuralZeros(Constraint):
 
     def restrict(self, mask: Mask, node: Node, states: np.ndarray, first: int, hard: bool) -> None:
         mask.close(self._closed(node, hard), states, first)
+
+    def conflicts(self, answers: Arrays, node: Node, rows: np.ndarray, hard: bool) -> np.ndarray:
+        given = [self.graph[name].span.start + states[rows] for name, states in answers.items()]
+        places = np.array(given, dtype=int).reshape(len(answers), len(rows))
+        words = self.arrays["firm" if hard else "exclusions"][:, words_of(node)][places]
+        offset = node.span.start % WORD
+        return unpack(words, offset + node.encoder.size)[..., offset:].sum(axis=0).T
 
     def describe(self, hard_only: bool) -> list[str]:
         lines, shown = [], [node for node in self.graph if node.role == Role.ANSWER]

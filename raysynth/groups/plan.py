@@ -5,7 +5,7 @@ lists them. This module names them, and computes those that describe the members
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -55,9 +55,8 @@ class HouseholdPlan:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "HouseholdPlan":
         aggregates = tuple(Aggregate(**one) for one in stored["aggregates"])
-        return cls(
-            **stored | {"aggregates": aggregates, "head": stored["head"] and (*stored["head"],)}
-        )
+        head = stored["head"] and tuple(stored["head"])
+        return replace(cls(**stored), aggregates=aggregates, head=head)
 
 
 def carried_name(whose: str, name: str) -> str:

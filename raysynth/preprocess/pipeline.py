@@ -112,7 +112,7 @@ def preprocess(
     variables = with_gates(variables, formulas)
     if sequential:
         variables = {WEIGHT_CLASS: weight_classes(weights, households, policy), **variables}
-    levels = layout and {WEIGHT_CLASS: Level.HOUSEHOLD} | layout.levels
+    levels = {WEIGHT_CLASS: Level.HOUSEHOLD} | layout.levels if layout else None
     if levels:
         levels |= {gate_name(name): levels[name] for name in formulas}
 
@@ -133,7 +133,7 @@ def preprocess(
         margins = layout.margins(table, policy)
     else:
         margins = np.concatenate([encoder.shares for encoder in encoders])[None]
-    return Preprocessed(table, constraints, layout and layout.plan, margins, protections)
+    return Preprocessed(table, constraints, layout.plan if layout else None, margins, protections)
 
 
 def _formulas(

@@ -176,16 +176,18 @@ class CalibratedDraw(Draw):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities under the mask, and the rows in which hard constraints leave no state.
 
-        Where the mask leaves no choice at all, only its hard part applies.
+        Where the mask leaves no choice at all, it gives way for the states of fewest conflicts.
         """
         probabilities, stuck = self.probabilities(node, rows), np.empty(0, dtype=int)
         probabilities += TINY
         if (choices < len(probabilities)).any():
             is_open = self.rows.mask.open_states(node, rows)
             if len(closed := np.flatnonzero(choices == 0)):
-                hard_open = self.constraints.hard_open(self.rows.states, node, rows[closed])
-                hopeless = ~hard_open.any(axis=0)
-                is_open[:, closed], stuck = hard_open | hopeless, rows[closed[hopeless]]
+                asked = self.rows.states, node, rows[closed]
+                hard_open = self.constraints.hard_open(*asked)
+                conflicts = np.where(hard_open, self.constraints.conflicts(*asked, False), np.inf)
+                is_open[:, closed] = conflicts == conflicts.min(axis=0)
+                stuck = rows[closed[~hard_open.any(axis=0)]]
             probabilities *= is_open
         return probabilities, stuck
 
