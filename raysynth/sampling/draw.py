@@ -16,7 +16,7 @@ from raysynth.calibration.raking import Margins
 from raysynth.constraints.base import PartialRows, Rule
 from raysynth.encoding.encoder import UNKNOWN
 from raysynth.encoding.graph import Level, Node, Role
-from raysynth.groups.plan import RATIO
+from raysynth.groups.plan import GAP, RATIO
 from raysynth.model.model import Model
 from raysynth.sampling.batch import Batch, Tally
 from raysynth.sampling.categorical import draw_evenly, draw_states
@@ -196,8 +196,8 @@ class CalibratedDraw(Draw):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The numbers that constraints compute, and flags of the rows lost. Sets their `states`.
 
-        Where a hard constraint forbids a result, the row is lost if the formula is binding, and
-        the variable is drawn freely if not.
+        Where a hard constraint forbids a result, the row is lost if the formula is binding or
+        ties an age to the head's. Otherwise the variable is drawn freely.
         """
         rows, encoder = self.rows, node.encoder
         numbers, lost = self.constraints.compute(rows, node), np.zeros(len(rows), dtype=bool)
@@ -217,4 +217,5 @@ class CalibratedDraw(Draw):
         hard_open = self.constraints.hard_open(rows.states, node, held[closed])
         allowed[closed] = hard_open[found[closed], np.arange(len(closed))]
         states[held[allowed]], numbers[held[~allowed]] = found[allowed], np.nan
-        return numbers, lost | (following & np.isnan(numbers) & node.binding)
+        strict = node.binding or GAP in node.parents
+        return numbers, lost | (following & np.isnan(numbers) & strict)
