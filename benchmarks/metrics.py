@@ -31,7 +31,7 @@ from sklearn.svm import OneClassSVM
 import raysynth as rs
 from benchmarks.surveys import read_bench
 from raysynth.metrics.core.points import Points
-from raysynth.metrics.core.reference import Reference
+from raysynth.metrics.core.reference import Reference, clip_numbers
 from raysynth.metrics.fidelity.tables import CrossTables, all_leads, table_errors
 from raysynth.metrics.geometry.cramer_von_mises import mean_criterion
 from raysynth.metrics.geometry.neighbours import neighbour_scores
@@ -147,12 +147,15 @@ class Bench:
         self.size = rows
         self.train, self.other, self.test = read_files(rows)
         reference = Reference(self.train, self.test)
+        self.limits = reference.limits
         self.rows = reference.holdout_rows, reference.encode(self.other)
         self.points = [Points.standardised(side) for side in self.rows]
 
     @cached_property
     def dense(self) -> list[np.ndarray]:
-        return one_hot(self.train, self.test, self.other)
+        """With outliers clipped, as the metrics see them."""
+        train, test = map(clip_numbers, (self.train, self.test), self.limits)
+        return one_hot(train, test, clip_numbers(self.other, self.limits[0]))
 
     @cached_property
     def wasserstein(self) -> Row:

@@ -63,7 +63,7 @@ class Reference:
 
     @cached_property
     def _protected(self) -> list[Survey]:
-        return list(map(_clipped, self._real, self.limits))
+        return list(map(clip_numbers, self._real, self.limits))
 
     @cached_property
     def structure(self) -> Structure:
@@ -72,7 +72,7 @@ class Reference:
     def encode(self, synthetic: Survey) -> CodedRows:
         latest = self._latest
         if latest is None or latest[0] is not synthetic:
-            rows = CodedRows.of(_clipped(synthetic, self.limits[0]), self.scheme)
+            rows = CodedRows.of(clip_numbers(synthetic, self.limits[0]), self.scheme)
             latest = self._latest = synthetic, rows
         return latest[1]
 
@@ -86,7 +86,7 @@ def _limits(survey: Survey, policy: Policy) -> Limits:
     return {name: ends for name, ends in limits.items() if np.isfinite(ends).any()}
 
 
-def _clipped(survey: Survey, limits: Limits) -> Survey:
+def clip_numbers(survey: Survey, limits: Limits) -> Survey:
     clipped = copy.copy(survey)
     clipped.variables = dict(survey.variables)
     for name, ends in limits.items():
