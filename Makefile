@@ -2,10 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint
 
 demo: $(READY)
 	$(BIN)/raysynth demo --overwrite
+
+# For use between commits: the core's tests, without Ray, MLflow or the public surveys.
+quick: $(READY)
+	$(BIN)/ruff check .
+	RAYSYNTH_SHARED= $(BIN)/pytest -q -n 2 tests/calibration tests/constraints tests/encoding \
+		tests/disclosure/test_policy.py tests/model/test_model.py tests/sampling/test_copies.py \
+		tests/survey/test_weights.py tests/io/test_text_files.py
 
 # The tests of jobs come first, as they are long. They often wait, hence a third process.
 test: $(READY)

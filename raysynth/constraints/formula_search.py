@@ -17,9 +17,7 @@ SEARCHED_ROWS = 5_000
 IDENTITY_SHARE = 0.8  # of the rows follow an identity; its terms may come later in the file
 MIN_SHARE = 0.03  # of the rows follow any other formula
 MIN_MATCHES = 20  # rows, beyond chance
-MAX_SUMS = 3
-MAX_TERMS = 64
-MAX_RATES = 16
+MAX_SUMS, MAX_TERMS, MAX_RATES = 3, 64, 16  # for one column; they bound the time
 REGRESSED_ROWS = 300
 RATE_WIDTH = 0.006  # ratios this close, relatively, may be one rate
 
@@ -52,8 +50,8 @@ def find_formulas(
     names = [*numbers, CONSTANT]
     values = np.nan_to_num(np.array([*numbers.values(), np.ones(len(households))]))
     steps = np.array([step_of(column) for column in values])
-    # An identity can be solved for any of its columns. The one that is least often 0, and largest,
-    # makes the best result. Formulas that hold only in part come second, in the file's order.
+    # An identity such as a + b = c can be solved for any column. The result is taken to be the one
+    # that is least often 0, and then largest. Other formulas are sought next, in the file's order.
     fullest = np.lexsort(
         [-np.log1p(np.abs(values)).mean(axis=1), -np.count_nonzero(values, axis=1)]
     )
@@ -149,7 +147,7 @@ def _find_rates(
     sample: np.ndarray, result: int, step: float, usable: np.ndarray, share: float, policy: Policy
 ) -> list[np.ndarray]:
     """Multiples of one column that together explain this share: amounts per head, tariffs."""
-    # Any small whole number is some rate times anything, to the nearest step.
+    # Small results are left out: after rounding, they would match almost any rate.
     rows = np.flatnonzero(np.abs(sample[result]) > 50 * step)
     best: list[np.ndarray] = []
     most = max(MIN_MATCHES, policy.min_households, share * sample.shape[1])
@@ -182,7 +180,7 @@ def _rates(
         hit = matches(rate * term, target, step, rate=True)
         beside = matches(rate * (1 + 4 * RATE_WIDTH) * term, target, step, rate=True)
         gain = _beyond_chance(rate * term, target, step, rate=True) - 3 * beside.sum()
-        # Two heaped amounts meet in simple ratios by themselves, but in few distinct values.
+        # Round amounts such as 500 and 1,000 have simple ratios by chance, but few distinct values.
         if (
             gain < (needed if rates else MIN_MATCHES)
             or len(np.unique(target[hit])) < MIN_MATCHES / 4
@@ -197,7 +195,7 @@ def _rates(
 
 
 def _tidy(rate: float) -> float:
-    """A whole number or one over it where that is meant, and five digits otherwise."""
+    """The rate as n or 1/n if it is nearly that, and otherwise to five digits."""
     whole = float(round(rate)) if rate >= 1 else 1 / round(1 / rate)
     return whole if abs(whole / rate - 1) < 1e-4 else float(f"{rate:.5g}")
 
@@ -213,7 +211,7 @@ def _grow(sample: np.ndarray, target: np.ndarray, step: float, usable: np.ndarra
         rest = np.flatnonzero(~matched)
         mended = matches(total[rest] + terms.take(rest, axis=1), target[rest], step).sum(axis=1)
         gain = mended - (present & matched).sum(axis=1)
-        if count > 1:  # a true term mends a fair part of the rows in which it occurs
+        if count > 1:  # a true term makes many of the rows match in which it is not 0
             gain[(mended < 0.3 * present.sum(axis=1)) | (coefficients[candidates] != 0)] = 0
         if gain.max() < 2:
             break

@@ -74,7 +74,7 @@ def find_aggregates(
     """`results` has a row for each household, and `members` one for each person."""
     larger = np.random.default_rng(0).permutation(np.flatnonzero(sizes > 1))
     found, candidates = [], list(_candidates(members, sizes, policy))
-    # Results that are seldom 0 are searched in the same households, whose values are kept.
+    # The candidates' values are computed once, for the households in which most results are sought.
     usual = larger[:SEARCHED_HOUSEHOLDS]
     usual_values = _values(candidates, members, sizes, usual)
     for name, result in results.items():

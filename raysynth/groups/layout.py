@@ -10,7 +10,7 @@ from raysynth.encoding.graph import Level
 from raysynth.encoding.table import TrainingTable
 from raysynth.groups.plan import GAP, GENERATION, RATIO, SIZE, HouseholdPlan, context_within
 from raysynth.groups.pointers import find_pointers, repointed
-from raysynth.groups.structure import Structure
+from raysynth.groups.structure import HouseholdStructure
 from raysynth.groups.ties import find_carried, follows_from
 from raysynth.survey.members import first_rows, member_rows, owners, positions, weight_is_shared
 from raysynth.survey.survey import Survey
@@ -69,7 +69,7 @@ def usable_sizes(survey: Survey, policy: Policy) -> np.ndarray:
 
 def lay_out(survey: Survey, policy: Policy) -> HouseholdLayout:
     """Order each household's members, sort the variables into levels, and add hidden ones."""
-    structure, pointers = Structure.of(survey, policy), find_pointers(survey, policy)
+    structure, pointers = HouseholdStructure.of(survey, policy), find_pointers(survey, policy)
     if pointers:  # renumbering members would change the distribution of these columns
         order = structure.numbered_order(survey)
     else:

@@ -20,7 +20,7 @@ OLDEST = 125
 
 
 @dataclass(frozen=True)
-class Structure:
+class HouseholdStructure:
     shared: tuple[str, ...]  # the variables that are constant in a household
     role: str | None
     roles: tuple[str, ...]  # the head first, and then the partner
@@ -29,7 +29,7 @@ class Structure:
     one_head: bool  # in every household
 
     @classmethod
-    def of(cls, survey: Survey, policy: Policy) -> "Structure":
+    def of(cls, survey: Survey, policy: Policy) -> "HouseholdStructure":
         households, answers = survey.households, survey.answers
         order = np.argsort(households, kind="stable")
         sizes = np.bincount(households)
@@ -83,7 +83,7 @@ def varies(ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def _is_shared(ids: np.ndarray, sizes: np.ndarray, policy: Policy) -> bool:
-    """An answer that nearly everyone gives is alike in most households by chance alone."""
+    """Whether members give the same answer, and far more often than strangers do."""
     strays = policy.censored(varies(ids, sizes).sum())
     strangers = varies(np.random.default_rng(0).permutation(ids), sizes).sum()
     return bool(strays <= min(STRAYS * (sizes > 1).sum(), strangers / SHARED_BEYOND_CHANCE))
@@ -107,7 +107,7 @@ def _find_role(
         head = int(once.argmax())
         if min(once[head], (counts[sizes > 1, head] == 1).mean()) >= ONE_EACH:
             holders, twice = (policy.censored((counts > n).sum(axis=0)) for n in (0, 1))
-            # Partners are the commonest of those whom a household seldom has twice.
+            # The partner is the commonest role that a household seldom has twice.
             single = (twice <= STRAYS * holders) & (holders > 0)
             single[head] = False
             ranks = holders / len(sizes)

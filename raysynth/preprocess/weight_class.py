@@ -16,11 +16,11 @@ NARROWEST = 1.3  # classes need be no finer than this ratio of weights
 
 
 def weight_classes(weights: np.ndarray, households: np.ndarray, policy: Policy) -> Variable:
-    """Classes about even in ratio, merged upwards from the lightest until each is large enough."""
+    """Classes of equal width in log weight. One that is too small joins the next heavier one."""
     logs = np.log(weights / weights.max())
     low, high = np.quantile(logs, [0.01, 0.99])
     count = int(np.clip((high - low) / np.log(NARROWEST), 1, MAX_CLASSES))
-    # The offset keeps weights in round ratios off the cuts, where rounding would decide.
+    # Without the offset, weights such as 1, 2 and 4 would lie on cuts, and rounding would decide.
     classes = np.searchsorted(np.linspace(low, high, count + 1)[1:-1] + 1e-6, logs)
     needed = max(MIN_CLASS_HOUSEHOLDS, policy.min_households)
     for index in range(count):

@@ -42,7 +42,7 @@ class Blocks:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Threads would add up in another order, and now and then change a draw."""
+    """Several threads would add floats in another order, which now and then changes a draw."""
     before = torch.get_num_threads()
     with threadpool_limits(1):
         torch.set_num_threads(1)

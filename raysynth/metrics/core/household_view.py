@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from raysynth.groups.structure import Structure
+from raysynth.groups.structure import HouseholdStructure
 from raysynth.groups.ties import find_carried
 from raysynth.metrics.core.base import NotApplicableError
 from raysynth.metrics.core.reference import Reference
@@ -18,7 +18,7 @@ from raysynth.survey.variable import Variable
 class HouseholdView:
     rows: CodedRows  # household by household, the head first
     sizes: np.ndarray
-    structure: Structure
+    structure: HouseholdStructure
 
     @classmethod
     def of(cls, rows: CodedRows, reference: Reference) -> Self:

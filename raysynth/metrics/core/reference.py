@@ -10,7 +10,7 @@ import numpy as np
 
 from raysynth.disclosure.outliers import outlier_limits, trim_weights
 from raysynth.disclosure.policy import Policy
-from raysynth.groups.structure import Structure
+from raysynth.groups.structure import HouseholdStructure
 from raysynth.metrics.core.rows import CodedRows
 from raysynth.metrics.core.scheme import CodingScheme
 from raysynth.survey.survey import Survey
@@ -66,8 +66,8 @@ class Reference:
         return list(map(clip_numbers, self._real, self.limits))
 
     @cached_property
-    def structure(self) -> Structure:
-        return Structure.of(self.train, self.policy)
+    def structure(self) -> HouseholdStructure:
+        return HouseholdStructure.of(self.train, self.policy)
 
     def encode(self, synthetic: Survey) -> CodedRows:
         latest = self._latest

@@ -1,4 +1,7 @@
-"""Zone after zone, from a stock of fresh households that is drawn for their region."""
+"""A whole population that meets known totals.
+
+It is filled zone after zone, from a stock of fresh households that is drawn for their region.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -170,11 +173,12 @@ class Population:
 
         @cache
         def contradiction() -> float:
+            """The miss that even an unlimited stock would leave."""
             adds, importance = np.asarray(stock.untouched)[:, controls], self._importance[controls]
             return Balance.of(adds, targets, importance, expected, MOST_USES).gap
 
         def wanting(balance: Balance) -> bool:
-            """Earlier zones may have taken every household of some sort."""
+            """Whether more households are needed: earlier zones may have taken all of some kind."""
             gap = balance.gap
             return balance.strained or (gap > 1 and gap > 1 + 1.5 * contradiction())
 
