@@ -27,7 +27,7 @@ TOLERATED = (0.12, 0.002)
 FIXING_SHARE = 0.9  # of a variable's states must have one partner each, for it to fix another
 
 
-class Axis(NamedTuple):
+class TableSide(NamedTuple):
     """One variable's states, in an order in which neighbours are alike."""
 
     states: np.ndarray  # of each row; rows lie household by household
@@ -51,7 +51,7 @@ class TwoWayTable(NamedTuple):
 
 @numba.njit(cache=True, nogil=True)
 def grade_regions(
-    first: Axis, second: Axis, blank: TwoWayTable, needed: np.ndarray, out: np.ndarray
+    first: TableSide, second: TableSide, blank: TwoWayTable, needed: np.ndarray, out: np.ndarray
 ) -> None:
     """Set `out`, states by states, to 1 or 2 where the evidence reaches needed[0] or needed[1].
 
@@ -123,7 +123,7 @@ def _lowest_evidence(inside: np.ndarray, expected: np.ndarray, share: float, lea
 
 
 @numba.njit(cache=True, nogil=True)
-def _evidence(table: TwoWayTable, first: Axis, second: Axis, needed: np.ndarray) -> np.ndarray:
+def _evidence(table: TwoWayTable, first: TableSide, second: TableSide, needed: np.ndarray) -> np.ndarray:
     """For each cell, that of its best region: a block of `first` with states of `second`."""
     above, (height, width) = table.above, table.last_row.shape
     evidence, every = np.zeros((height, width)), np.empty(width, np.int64)
@@ -194,7 +194,7 @@ def _mark(
     block: np.ndarray,
     states: np.ndarray,
     holders: int,
-    second: Axis,
+    second: TableSide,
     needed: np.ndarray,
 ) -> None:
     """Record a rare region's evidence. `holders` are the households of the whole block."""

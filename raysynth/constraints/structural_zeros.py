@@ -65,13 +65,13 @@ class StructuralZeros(Constraint):
 def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
     """Flags of all structural zeros and of the hard ones, states by states."""
     # Imported here, as drawing rows does without numba.
-    from raysynth.constraints.empty_regions import Axis, TwoWayTable, grade_regions
+    from raysynth.constraints.empty_regions import TableSide, TwoWayTable, grade_regions
 
     table, exempt, bands, evidence, policy = search
     graph, starts = table.graph, table.graph.starts
     owner = np.repeat(np.arange(len(table.states)), np.diff(starts))
     rows = np.argsort(table.households, kind="stable")
-    households, axes = table.households[rows].astype(np.int32), []
+    households, sides = table.households[rows].astype(np.int32), []
     for node in (node for node in graph if node.name not in exempt):
         encoder, states = node.encoder, table.states[node.place, rows]
         counts, labels = np.bincount(states, minlength=encoder.size), len(encoder.labels)
@@ -81,7 +81,7 @@ def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
         )
         holders = count_households(states, households, encoder.size)[order]
         ordered, shares = np.argsort(order).astype(np.int32)[states], counts[order] / len(rows)
-        axes.append(Axis(ordered, shares, holders, *_blocks(encoder), node.span.start + order))
+        sides.append(TableSide(ordered, shares, holders, *_blocks(encoder), node.span.start + order))
     # A cell that should hold E households is empty with the Poisson probability exp(-E). These
     # are the expected counts at which it is rare with the same probability: 16 for E = 8.
     needed = gammainccinv(
@@ -93,7 +93,7 @@ def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
     blank = TwoWayTable(
         no_cells, no_cells, households.copy(), households, policy.min_households, largest
     )
-    for earlier, later in combinations(axes, 2):
+    for earlier, later in combinations(sides, 2):
         grade_regions(later, earlier, blank, needed, grades)
     zeros, hard = grades > 0, grades > 1
 
@@ -131,7 +131,7 @@ def _loosen(zeros: np.ndarray, amounts: np.ndarray, owner: np.ndarray) -> None:
 
 
 def _blocks(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
-    """An axis's `on_grid`, and the runs of its states that are judged together."""
+    """A side's `on_grid`, and the runs of its states that are judged together."""
     from raysynth.constraints.empty_regions import GRID, NONE
 
     size, first = encoder.size, len(encoder.labels)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from pytest import approx
 
-from raysynth.metrics.disclosure.dcr import ClosestRecords, wasserstein_2
+from raysynth.metrics.disclosure.dcr import ClosestRecords
+from raysynth.metrics.solvers.transport import wasserstein_2
 from raysynth.survey.estimators import Distribution
 
 NUMERIC = ["age", "hours", "pay"]

@@ -2,17 +2,21 @@
 
 import numpy as np
 import ot
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy.linalg import sqrtm
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
+import raysynth as rs
 from benchmarks.metrics import plain_cramer_von_mises, plain_wasserstein
 from raysynth.errors import NotConvergedError
 from raysynth.metrics.core.points import Points, squared_distances, squares_on_device
+from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.geometry import svdd
 from raysynth.metrics.geometry.neighbours import neighbour_scores
+from raysynth.metrics.geometry.wasserstein import wasserstein
 from raysynth.metrics.solvers import transport
 
 
@@ -50,11 +54,17 @@ def test_transport_is_optimal_with_ties_and_odd_shapes(seed):
     supply, demand = (rng.lognormal(0, seed % 4, size) for size in shape)
     supply, demand = supply / supply.sum(), demand / demand.sum()
     expected = ot.emd2(supply, demand, costs.astype(float))
-    assert transport.transport_cost(supply, demand, costs) == approx(expected, abs=1e-9)
+    for small in (0, costs.size):  # our own solver, and then POT
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(transport, "SMALL", small)
+            assert transport.transport_cost(supply, demand, costs) == approx(expected, abs=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:Solver terminated early")
-def test_solvers_that_run_out_of_steps_give_no_number(files, monkeypatch):
+@pytest.mark.filterwarnings("ignore:numItermax")
+@pytest.mark.parametrize("small", [0, 10**9])
+def test_solvers_that_run_out_of_steps_give_no_number(files, monkeypatch, small):
+    monkeypatch.setattr(transport, "SMALL", small)
     monkeypatch.setattr(transport, "PIVOTS_PER_NODE", 1)
     monkeypatch.setattr(svdd, "MAX_ITERATIONS", 1)
     for metric in ("wasserstein", "svdd"):
@@ -162,3 +172,11 @@ def test_alpha_precision_and_beta_recall_equal_brute_force(files):
     x, y, w, v = files.dense()
     expected = {"alpha_precision": agreement(x, y, w, v), "beta_recall": agreement(y, x, v, w)}
     assert files.run("supports").values == approx(expected)
+
+
+def test_a_column_that_is_constant_in_training_does_not_swamp_distances(rng):
+    train = pd.DataFrame({"a": rng.choice(list("xyz"), 300), "amount": 0.0, "w": 1.0})
+    holdout = train.assign(amount=np.where(np.arange(300) < 10, 20_000.0, 0.0))
+    survey = rs.Survey(train, "w", numeric=["amount"])
+    reference = Reference(survey, survey.read_like(holdout))
+    assert wasserstein(reference.train_rows, reference.holdout_rows) == approx(10 / 300)

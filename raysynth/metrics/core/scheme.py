@@ -58,7 +58,9 @@ class Scale:
         numbers, weights = columns[0][held], shares[0][held]
         edges = fit_edges(ValueCounts.of(numbers, weights, surveys[0].households[held], policy))
         mean = np.average(numbers, weights=weights)
-        variance = np.average((numbers - mean) ** 2, weights=weights) if np.ptp(numbers) else 1.0
+        variance = np.average((numbers - mean) ** 2, weights=weights)
+        if not np.ptp(numbers):  # any other number of the holdout then sets the scale
+            variance = np.abs(ranks.values - numbers[0]).max() ** 2 or 1.0
         return cls(edges, float(mean), float(np.sqrt(variance)), ranks)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from raysynth.metrics.core.base import Case, Measure, Metric, Result
 from raysynth.metrics.core.points import Points, distance_blocks
 from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.solvers.transport import wasserstein_2
 from raysynth.survey.estimators import Distribution
 from raysynth.survey.variance import Z
 
@@ -66,14 +67,6 @@ class ClosestRecords:
             "memorised_share": self.memorised,
             "memorised_share_low": max(0.0, self.memorised_interval[0]),
         }
-
-
-def wasserstein_2(first: Distribution, second: Distribution) -> float:
-    """The root mean square gap between the quantile functions."""
-    steps = np.union1d(first.cumulative, second.cumulative)
-    middles = (steps[:-1] + steps[1:]) / 2
-    gaps = first.quantile(middles) - second.quantile(middles)
-    return float(np.sqrt(np.diff(steps) @ gaps**2))
 
 
 def _quantiles(distances: Distribution) -> dict[str, float]:

@@ -1,22 +1,37 @@
-"""Exact optimal transport, by the network simplex method with column generation.
+"""Exact optimal transport. POT solves problems in one dimension, and small ones.
 
+Large ones go to the network simplex method with column generation, which is faster there.
 Promising arcs join a small problem until none is left, and its spanning tree is kept between
 rounds. Nodes are the sources, the sinks and a root, in that order. A node's entry describes the arc
 to its parent. Flows are integers and the tree stays strongly feasible, which prevents cycling.
 """
 
+import sys
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
+from raysynth.environment import environment
 from raysynth.errors import NotConvergedError
 from raysynth.metrics.core.rows import TOTAL_MASS, whole_masses
+from raysynth.survey.estimators import Distribution
 
+# POT would load torch, which takes seconds.
+with environment({} if "torch" in sys.modules else {"POT_BACKEND_DISABLE_PYTORCH": "1"}):
+    import ot
+
+SMALL = 200 * 200  # costs; see small_wasserstein in benchmarks/metrics.py
 ARCS_PER_SOURCE, ARCS_PER_SINK = 12, 6  # added in a round; more make rounds fewer but slower
 TOLERANCE = 1e-11  # of the largest cost; the answer is within this of the optimum
 PIVOTS_PER_NODE = 2_000  # beyond these, the score fails
 NONE = -1
+
+
+def wasserstein_2(first: Distribution, second: Distribution) -> float:
+    """In one dimension: the root mean square gap between the quantile functions."""
+    shares = (np.diff(one.cumulative) for one in (first, second))
+    return float(np.sqrt(ot.wasserstein_1d(first.values, second.values, *shares, p=2)))
 
 
 def transport_cost(supply: np.ndarray, demand: np.ndarray, costs: np.ndarray) -> float:
@@ -25,8 +40,13 @@ def transport_cost(supply: np.ndarray, demand: np.ndarray, costs: np.ndarray) ->
     toll = float(costs.max()) or 1.0
     if not np.isfinite(toll):
         raise NotConvergedError("a distance is too large to compute with")
-    tree = star(whole_masses(supply), whole_masses(demand), toll)
     budget = PIVOTS_PER_NODE * (sources + sinks)
+    if costs.size <= SMALL:
+        cost, log = ot.emd2(supply, demand, costs.astype(np.float64), numItermax=budget, log=True)
+        if log["warning"]:
+            raise NotConvergedError("the transport solver reached its limit of steps")
+        return float(cost)
+    tree = star(whole_masses(supply), whole_masses(demand), toll)
     arcs = np.empty(0, np.int64)
     while budget > 0:
         found = _cheapest_arcs(costs, tree.potential[:sources], tree.potential[sources:-1])
