@@ -15,20 +15,20 @@ def data(planted, tmp_path, monkeypatch):
 
 
 def test_fit_rules_and_sample(data, capsys):
-    assert (
-        main(["fit", "survey.csv.gz", "--weight=weight", "--set", "epochs=2", "--out=model"]) == 0
-    )
+    fit = ["fit", "survey.csv.gz", "--weight=weight", "--seed=0", "--set", "epochs=2"]
+    assert main([*fit, "--out=model"]) == 0
     assert main(["rules", "model"]) == 0
     assert "income = earnings + benefits" in capsys.readouterr().out
-    assert main(["sample", "model", "--rows=50", "--exclude=survey.csv.gz", "--out=a.csv"]) == 0
+    sample = ["sample", "model", "--seed=0"]
+    assert main([*sample, "--rows=50", "--exclude=survey.csv.gz", "--out=a.csv"]) == 0
     assert "Redrew" in capsys.readouterr().err
     assert pd.read_csv("a.csv").shape == (50, data.shape[1])
-    assert main(["sample", "model", "--out=a.csv"]) == 2
-    assert main(["sample", "model", "--exclude=a.csv", "--out=a.csv", "--overwrite"]) == 2
+    assert main([*sample, "--out=a.csv"]) == 2
+    assert main([*sample, "--exclude=a.csv", "--out=a.csv", "--overwrite"]) == 2
     assert len(pd.read_csv("a.csv")) == 50
 
     pd.DataFrame({"region": ["05", "01"], "age": [40, None]}).to_csv("given.csv", index=False)
-    assert main(["sample", "model", "--given=given.csv", "--fill=age", "--out=b.csv"]) == 0
+    assert main([*sample, "--given=given.csv", "--fill=age", "--out=b.csv"]) == 0
     rows = pd.read_csv("b.csv", dtype=str)
     assert rows.region.tolist() == ["05", "01"]
     assert rows.age[0] == "40"
@@ -42,8 +42,8 @@ from raysynth.cli.main import main
 unweighted = "run survey.csv.gz --out=a"
 for words in ("sample", "sample absent --out=a", unweighted, f"{unweighted} --set=width"):
     assert main(words.split()) == 2 and not {"pandas", "torch"} & sys.modules.keys()
-assert not main("fit survey.csv.gz --weight weight --model trees --out model".split())
-assert not main("sample model --out rows.csv".split())
+assert not main("fit survey.csv.gz --weight weight --model trees --seed 0 --out model".split())
+assert not main("sample model --seed 0 --out rows.csv".split())
 assert not {"ray", "mlflow"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -21,6 +21,10 @@ from raysynth.journal import Journal
 
 os.environ.update(SWITCHES)
 
+# For jobs whose scores no test reads: one metric actor, and none of the slowest metrics.
+SLOW_METRICS = ["classifier", "robustness", "svdd", "estimates", "prediction", "attacks"]
+FEW_SCORES = ("--set=cluster.metric_actors=1", f"--set=evaluation.skip={SLOW_METRICS}")
+
 
 def watch(process, temporary, traces, seen):
     """Note the job's listeners and workers, and search its working files while they exist."""

@@ -19,10 +19,11 @@ import pytest
 import raysynth as rs
 from raysynth.backends.ray.session import EVERYWHERE, LOCAL
 from raysynth.cli.main import main
-from tests.jobs.conftest import free_port, kill_tree
+from tests.jobs.conftest import SLOW_METRICS, free_port, kill_tree
 
 TRACKING, STORAGE = map(os.environ.get, ("RAYSYNTH_TEST_TRACKING", "RAYSYNTH_TEST_STORAGE"))
-JOB = """
+RUN = (sys.executable, "-m", "raysynth", "run")
+JOB = f"""
 name = "two-nodes"
 model = "autoregressive"
 [data]
@@ -39,6 +40,7 @@ ending = ".parquet"
 exact_rows = 2_000
 subsample_rows = 500
 repeats = 2
+skip = {SLOW_METRICS}
 """
 
 
@@ -84,15 +86,7 @@ def folder(planted, tmp_path_factory):
 @pytest.fixture(scope="module")
 def submitted(nodes, tracking, folder, journal):
     """The worker node is killed once it has finished a trial."""
-    command = [
-        sys.executable,
-        "-m",
-        "raysynth",
-        "run",
-        folder / "job.toml",
-        "--out",
-        folder / "out",
-    ]
+    command = [*RUN, folder / "job.toml", "--out", folder / "out"]
     command += ["--seed=5", f"--tracking-uri={tracking}"]
     command += [f"--set=cluster.storage={STORAGE or folder / 'storage'}"]
     submit = [Path(sys.executable).with_name("ray"), "job", "submit", f"--address={nodes.jobs}"]
@@ -140,15 +134,7 @@ def test_the_cluster_draws_the_rows_that_one_thread_does(submitted, folder, trac
 
 
 def test_resources_that_cannot_be_met_are_reported_at_the_start(nodes, tracking, folder):
-    command = [
-        sys.executable,
-        "-m",
-        "raysynth",
-        "run",
-        "job.toml",
-        "--out=no",
-        "--set=cluster.gpus=0.5",
-    ]
+    command = [*RUN, "job.toml", "--out=no", "--set=cluster.gpus=0.5"]
     command += [f"--ray-address={nodes.address}", f"--tracking-uri={tracking}"]
     done = subprocess.run(
         command, cwd=folder, env=nodes.environment, capture_output=True, text=True

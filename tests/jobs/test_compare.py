@@ -11,6 +11,7 @@ from raysynth.generators.baselines import BaselineSettings, fit_baseline, sample
 from raysynth.jobs.comparison_spec import ComparisonSpec
 from raysynth.jobs.job import read_job
 from raysynth.survey.simulated import draw_sample
+from tests.jobs.conftest import SLOW_METRICS
 
 JOBS = Path(__file__).parents[2] / "jobs"
 JOB = """
@@ -24,6 +25,8 @@ household = "household"
 trials = 0
 [settings]
 epochs = 2
+[cluster]
+metric_actors = 1
 [compare]
 generations = 2
 generators = ["trees", { model = "gan", name = "wild", settings = { learning_rate = 1e30 } }]
@@ -51,7 +54,8 @@ def test_generators_files_and_real_rows_are_scored_alike(
     assert scores.loc["wild"].isna().all()
     assert scores.auc["real rows"] < 0.6 < 0.9 < scores.auc["shuffled"]
     survey = rs.read_survey(tmp_path / "survey.csv", "weight", "household")
-    alone = rs.evaluate(survey, tmp_path / "shuffled.csv", tmp_path / "holdout.csv").scores
+    files = tmp_path / "shuffled.csv", tmp_path / "holdout.csv"
+    alone = rs.evaluate(survey, *files, skip=SLOW_METRICS).scores
     assert scores.wasserstein["shuffled"] == pytest.approx(alone["wasserstein"])
     assert (pd.read_csv(tmp_path / "out/deviations.csv", index_col="name").loc["trees"] > 0).all()
     assert set(pd.read_csv(tmp_path / "out/curves.csv").name) == {"real rows", "trees", "shuffled"}

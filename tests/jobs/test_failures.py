@@ -17,10 +17,14 @@ from safetensors.torch import load_file
 
 import raysynth as rs
 from raysynth.cli.main import main
+from raysynth.jobs.job import read_job
+from raysynth.jobs.workspace import Workspace
+from tests.jobs.conftest import FEW_SCORES
 
-TRIALS, FINAL_EPOCHS, STATE = 4, 240, "state.safetensors"
+TRIALS, FINAL_EPOCHS, STATE = 5, 240, "state.safetensors"
 JOB = f"""
 model = "wgan-gp"
+seed = 1
 [data]
 path = "survey.csv"
 weight = "weight"
@@ -38,7 +42,7 @@ objective = "wasserstein"
 [cluster]
 cpus = 1
 """
-PARENT, COMMAND = "wgan-gp run", ("run", "job.toml", "--out=out")
+PARENT, COMMAND = "wgan-gp run", ("run", "job.toml", "--out=out", *FEW_SCORES)
 
 
 @pytest.fixture
@@ -89,28 +93,65 @@ def assert_whole(out, runs):
     assert not (out / ".raysynth").exists()
 
 
-def test_a_run_outlives_its_workers_and_its_tracking_server(
-    folder, command, journal, server, tracked, capsys
+@pytest.fixture
+def small_disk(folder):
+    """The output folder on a disk of 16 MB, which only the job sees under that name.
+
+    None where no file system may be mounted.
+    """
+    (folder / "out").mkdir()
+    script = "mount -t tmpfs -o size=16m none out && echo mounted && exec cat"
+    if not (shutil.which("unshare") and shutil.which("nsenter")):
+        yield None
+        return
+    with subprocess.Popen(
+        ["unshare", "--mount", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        prefix = ["nsenter", f"--target={holder.pid}", "--mount", "--wd"]
+        disk = SimpleNamespace(prefix=prefix, out=Path(f"/proc/{holder.pid}/cwd/out"))
+        yield disk if holder.stdout.readline() else None
+
+
+def test_a_run_outlives_its_workers_its_tracking_server_and_a_full_disk(
+    folder, small_disk, command, journal, server, tracked
 ):
-    out = folder / "out"
+    """One job meets them all, as each start of Ray takes long."""
+    out, prefix = (small_disk.out, small_disk.prefix) if small_disk else (folder / "out", ())
+    arguments, finished = (*COMMAND, f"--tracking-uri={server.uri}"), []
+
+    def until_the_disk_is_full(process):
+        yield lambda: journal(out, "trial")
+        with pytest.raises(OSError, match="No space"):
+            (out / "ballast").write_bytes(bytes(2**24))
 
     def plot(process):
-        yield lambda: journal(out, "tracked", action="points")
+        earlier = len(journal(out, "tracked", action="points"))
+        yield lambda: len(journal(out, "tracked", action="points")) > earlier
         kill(process, "ray::ImplicitFunc")
-        assert main(list(COMMAND)) == 2
-        yield lambda: journal(out, "trial")
+        yield lambda: len(journal(out, "trial")) > len(finished)
         kill(process, "ray::Scorer")
         server.stop()
         yield lambda: journal(out, "searched")
+        assert journal(out, "trial")[: len(finished)] == finished
+        assert len(journal(out, "trial")) == TRIALS
         server.start()
         yield lambda: journal(out, "tracked", action="points", run=PARENT)
         kill(process, "ray::RayTrainWorker")
 
     server.wait()
-    run = command(folder, *COMMAND, f"--tracking-uri={server.uri}", plot=plot)
+    if small_disk:
+        full = command(folder, *arguments, plot=until_the_disk_is_full, prefix=prefix)
+        assert full.status == 1, full.said
+        assert "No space left" in full.said.splitlines()[-1]
+        assert "Traceback" not in full.said
+        finished += journal(out, "trial")
+        assert 1 <= len(finished) < TRIALS
+        (out / "ballast").unlink()
+    run = command(folder, *arguments, plot=plot, prefix=prefix)
     assert (run.status, run.plot_ended) == (0, True), run.said
-    assert "another run is working in out" in capsys.readouterr().err
     assert_whole(out, tracked(server.uri))
+    if not small_disk:
+        pytest.skip("all passed but the full disk, which needs the right to mount a file system")
 
 
 def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
@@ -119,6 +160,9 @@ def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
     out = folder / "out"
 
     def killed(process):
+        yield lambda: journal(out, "job")
+        assert main(list(COMMAND)) == 2
+        assert "another run is working in out" in capsys.readouterr().err
         yield lambda: len(journal(out, "trial")) >= 2
         process.kill()
 
@@ -161,46 +205,9 @@ def test_the_same_command_resumes_after_a_kill_and_after_ctrl_c(
     assert_whole(out, tracked(folder))
 
 
-@pytest.fixture
-def small_disk(folder):
-    """The output folder on a disk of 16 MB, which only the job sees under that name."""
-    (folder / "out").mkdir()
-    script = "mount -t tmpfs -o size=16m none out && echo mounted && exec cat"
-    if not (shutil.which("unshare") and shutil.which("nsenter")):
-        pytest.skip("needs unshare and nsenter")
-    with subprocess.Popen(
-        ["unshare", "--mount", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as holder:
-        if not holder.stdout.readline():
-            pytest.skip("may not mount a file system")
-        yield SimpleNamespace(
-            prefix=["nsenter", f"--target={holder.pid}", "--mount", "--wd"],
-            out=Path(f"/proc/{holder.pid}/cwd/out"),
-        )
-
-
-def test_a_full_disk_costs_no_finished_trial(folder, small_disk, command, journal, tracked):
-    out = small_disk.out
-
-    def plot(process):
-        yield lambda: journal(out, "trial")
-        with pytest.raises(OSError, match="No space"):
-            (out / "ballast").write_bytes(bytes(2**24))
-
-    first = command(folder, *COMMAND, plot=plot, prefix=small_disk.prefix)
-    assert first.status == 1, first.said
-    assert "No space left" in first.said.splitlines()[-1]
-    assert "Traceback" not in first.said
-    finished = [one["trial"] for one in journal(out, "trial")]
-    assert 1 <= len(finished) < TRIALS
-
-    (out / "ballast").unlink()
-
-    def resumed(process):
-        yield lambda: journal(out, "searched")
-        assert [one["trial"] for one in journal(out, "trial")][: len(finished)] == finished
-        assert len(journal(out, "trial")) == TRIALS
-
-    second = command(folder, *COMMAND, plot=resumed, prefix=small_disk.prefix)
-    assert (second.status, second.plot_ended) == (0, True), second.said
-    assert_whole(out, tracked(folder))
+def test_a_job_without_a_seed_resumes_with_the_one_that_it_drew(folder):
+    jobs = [read_job(None, {"data": {"path": "survey.csv", "weight": "weight"}}) for _ in range(2)]
+    survey = jobs[0].data.read()
+    (folder / ".raysynth").mkdir()
+    seeds = [Workspace(folder).begin("run", job, survey, overwrite=False).seed for job in jobs]
+    assert seeds == [jobs[0].seed] * 2 != [jobs[1].seed] * 2

@@ -44,7 +44,7 @@ def desk(population, command, tmp_path_factory):
     shutil.copytree(ROOT / "jobs", folder / "jobs")
 
     (arguments,) = commands(BLOCK.search((ROOT / "README.md").read_text())[3])
-    run = command(folder, *arguments, "--trials=0", "--set=cluster.metric_actors=1")
+    run = command(folder, *arguments, "--seed=1", "--trials=0", "--set=cluster.metric_actors=1")
     assert run.status == 0, run.said
     return folder
 

@@ -17,9 +17,11 @@ from raysynth.jobs.challenge import ContestResult
 from raysynth.jobs.changes import WaveChanges
 from raysynth.jobs.waves import Ledger, new_waves
 from raysynth.survey.simulated import NUMERIC, draw_sample
+from tests.jobs.conftest import FEW_SCORES
 
 JOB = """
 name = "panel"
+seed = 1
 [data]
 path = "waves"
 weight = "weight"
@@ -30,8 +32,6 @@ trials = 0
 exact_rows = 1_000
 subsample_rows = 300
 repeats = 2
-[cluster]
-metric_actors = 1
 [retrain]
 settle_seconds = 0
 """
@@ -64,17 +64,17 @@ def panel(population, command, tmp_path_factory):
     first.loc[first.household.isin(first.household.unique()[:20]), "tenure"] = "windmill"
     first.to_csv(folder / "waves/w9.csv", index=False)
     in_a_slump(wave(population, 2)).to_csv(folder / "waves/w10.csv", index=False)
-    both = command(folder, "retrain", "job.toml", "--seed=1")
+    both = command(folder, "retrain", "job.toml", *FEW_SCORES)
     in_a_slump(wave(population, 3)).to_csv(folder / "waves/w11.csv", index=False)
     wave(population, 0).to_csv(folder / "waves/w8.csv", index=False)
-    spoiled = command(folder, "retrain", "job.toml", "--seed=1", *map("--set={}".format, SPOILED))
+    spoiled = command(folder, "retrain", "job.toml", *FEW_SCORES, *map("--set={}".format, SPOILED))
     return SimpleNamespace(folder=folder, out=folder / "job-waves", both=both, spoiled=spoiled)
 
 
 @pytest.fixture
 def call(panel, monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.chdir(panel.folder)
+    def run(*arguments, folder=panel.folder):
+        monkeypatch.chdir(folder)
         monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)  # MLflow sets it in other tests
         return main(arguments), "".join(capsys.readouterr())
 
@@ -162,14 +162,29 @@ def test_a_repeat_an_overlap_and_a_file_cut_short_change_nothing(panel, call):
     assert champion(call) == ["2", "w10.csv"]
 
 
-def test_another_store_is_refused_and_afresh_needs_no_contest(panel, call, command):
+def test_a_damaged_champion_stops_the_call(panel, call, tmp_path):
+    copy = shutil.copytree(panel.folder, tmp_path / "copy")
+    pd.read_csv(copy / "waves/w11.csv", dtype=str)[2:].to_csv(copy / "waves/w12.csv", index=False)
+    for tensors in (copy / "raysynth-tracking").rglob("model.safetensors"):
+        tensors.write_bytes(tensors.read_bytes()[:-8] + b"spoiled!")
+    status, said = call("retrain", "job.toml", folder=copy)
+    assert (status, "is damaged" in said) == (2, True), said
+
+
+def test_another_store_is_refused(call):
     status, said = call("retrain", "job.toml", "--tracking-uri=sqlite:///elsewhere.db")
     assert (status, "has none of 'panel'" in said) == (2, True)
 
-    afresh = command(panel.folder, "retrain", "job.toml", "--afresh", "--set=epochs=1")
+
+def test_afresh_searches_on_one_core_and_needs_no_contest(panel, call, command, tracked):
+    (panel.folder / "job.toml").write_text('model = "trees"' + JOB)
+    search = ("--trials=20", "--set=tree_inputs=8", "--set=cluster.cpus=1")
+    afresh = command(panel.folder, "retrain", "job.toml", "--afresh", *search, *FEW_SCORES)
     assert afresh.status == 0, afresh.said
-    assert "5\tw12.csv\tauto\tcold" in call("champion", "panel")[1]
+    assert "5\tw12.csv\ttrees\tcold" in call("champion", "panel")[1]
     assert champion(call) == ["5", "w12.csv"]
+    tried = tracked(panel.folder).filter(like="trial-", axis=0)["params.leaf_rows"]
+    assert sorted(tried.astype(int)) == [8, 12, 24]  # the whole space, once
 
 
 def test_a_file_that_is_still_growing_is_left_for_later(tmp_path, caplog):

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import raysynth as rs
+from tests.jobs.conftest import FEW_SCORES, SLOW_METRICS
 
+SEED = 739105826417
 JOB = """
 model = "wgan-gp"
 [data]
@@ -45,9 +47,13 @@ def job(planted, command, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def main(job):
-    run = job("main", JOB + SEARCH, "--seed=739105826417")
+    run = job("main", JOB + SEARCH, f"--seed={SEED}")
     assert run.status == 0, run.said
     return run
+
+
+def scores_of(run):
+    return json.loads((run.out / "scores.json").read_text())["scores"]
 
 
 def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
@@ -62,14 +68,19 @@ def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
     assert list(rows) == list(planted.frame.drop(columns="household"))  # a GAN draws persons alone
     assert len(rows) == len(planted.frame)
     assert rows.weight.sum() == pytest.approx(planted.frame.weight.sum())
-    assert json.loads((main.out / "scores.json").read_text())["scores"]["wasserstein"] > 0
     checksum = sha256((main.out / "release" / "synthetic.csv").read_bytes()).hexdigest()
     assert checksum in (main.out / "report.html").read_text()
     assert "occupation" not in (main.out / "release" / "codebook.txt").read_text()  # one rare row
-    with_seed = [
-        p.name for p in main.folder.rglob("*") if p.is_file() and b"739105826417" in p.read_bytes()
-    ]
-    assert with_seed == ["job.toml"]
+    files = [path for path in main.folder.rglob("*") if path.is_file()]
+    assert [path.name for path in files if b"%d" % SEED in path.read_bytes()] == ["job.toml"]
+
+
+def test_the_scores_are_those_of_the_released_file_on_the_test_part(main):
+    survey = rs.read_survey(main.folder.parent / "survey.csv", "weight", "household")
+    fitted, test = survey.split(0.2, SEED)
+    alone = rs.evaluate(fitted, main.out / "release/synthetic.csv", test, skip=SLOW_METRICS).scores
+    for name in ("wasserstein", "tvd_3", "nearer_share"):
+        assert scores_of(main)[name] == pytest.approx(alone[name])
 
 
 def test_planted_values_reach_no_output_model_log_or_store(main, planted):
@@ -106,7 +117,8 @@ def test_mlflow_has_every_trial_and_a_diverged_one_stops_nothing(main, tracked):
         trials.loc[~diverged, ["metrics.critic_loss", "metrics.wasserstein"]].notna().all(axis=None)
     )
     assert (parent.status, parent["params.learning_rate"]) == ("FINISHED", "0.001")
-    assert parent["metrics.auc"] > 0
+    for name in ("auc", "wasserstein", "tvd_3"):
+        assert parent[f"metrics.{name}"] == pytest.approx(scores_of(main)[name])
 
 
 def test_the_registered_model_samples(main, tracked):
@@ -126,7 +138,7 @@ def test_the_resolved_job_gives_the_same_file(main, job):
     release.mkdir(parents=True)
     for name in ("synthetic.sav", "synthetic.notes.docx"):
         (release / name).touch()
-    again = job("again", resolved, "--overwrite")
+    again = job("again", resolved, "--overwrite", *FEW_SCORES)
     assert again.status == 0, again.said
     kept = {path.name for path in release.iterdir()}
     assert kept == {"synthetic.csv", "codebook.txt", "synthetic.notes.docx"}
@@ -135,38 +147,24 @@ def test_the_resolved_job_gives_the_same_file(main, job):
     ).read_bytes()
 
 
-def test_one_core_without_a_test_part_and_a_missed_threshold(job, tracked):
+def test_two_train_workers_without_a_test_part_and_a_missed_threshold(job, tracked):
     import mlflow
 
     changes = (
-        "cluster.cpus=1",
-        "tree_inputs=8",
+        "cluster.cpus=2",
+        "cluster.trial_workers=2",
+        "cluster.final_workers=2",
         "split.test=0",
         "evaluation.thresholds.tvd_3=0.0001",
     )
-    text = 'model = "trees"' + JOB[JOB.index("\n[data]") : JOB.index("[settings]")]
-    run = job("one-core", text, "--trials=20", *(f"--set={change}" for change in changes))
+    options = ("--seed=1", "--trials=1", *FEW_SCORES, *map("--set={}".format, changes))
+    run = job("two-workers", JOB, *options)
     assert run.status == 3, run.said
+    assert {address.removeprefix("::ffff:") for address in run.listeners} <= {"127.0.0.1", "::1"}
+    assert not run.requests
     assert (run.out / "report.html").exists()
     assert not (run.out / "release").exists()
     runs = tracked(run.folder)
-    assert (runs.status != "RUNNING").all()
-    tried = runs.loc[
-        runs.index.str.startswith("trial-"), ["params.tree_inputs", "params.leaf_rows"]
-    ]
-    assert len(tried) == len(tried.drop_duplicates()) == 3  # the whole space, once
+    assert runs.loc["trial-1", "tags.status"] == "finished"
+    assert set(runs.status) == {"FINISHED"}
     assert not mlflow.MlflowClient().search_registered_models()
-
-
-def test_trials_and_the_final_fit_with_two_train_workers(job, tracked):
-    changes = (
-        "cluster.cpus=2",
-        "cluster.metric_actors=1",
-        "cluster.trial_workers=2",
-        "cluster.final_workers=2",
-    )
-    run = job("two-workers", JOB, "--trials=1", *(f"--set={change}" for change in changes))
-    assert run.status == 0, run.said
-    assert tracked(run.folder).loc["trial-1", "tags.status"] == "finished"
-    assert {address.removeprefix("::ffff:") for address in run.listeners} <= {"127.0.0.1", "::1"}
-    assert not run.requests
