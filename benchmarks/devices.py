@@ -1,7 +1,7 @@
 """Wall seconds of fit, sample and evaluate on one device, with the referee's scores.
 
-    python -m benchmarks.devices cuda SURVEY MODEL [MODEL ...]
-    CUDA_VISIBLE_DEVICES= python -m benchmarks.devices cpu SURVEY MODEL [MODEL ...]
+python -m benchmarks.devices cuda SURVEY MODEL [MODEL ...]
+CUDA_VISIBLE_DEVICES= python -m benchmarks.devices cpu SURVEY MODEL [MODEL ...]
 """
 
 import sys

@@ -24,7 +24,9 @@ Kind = Literal[
     "drop",
 ]
 Package = Literal["spss", "stata", "sas"]
-Precision = Literal["second", "minute", "day", "week", "month", "quarter", "half-year", "year"]
+Precision = Literal[
+    "second", "minute", "day", "week", "month", "quarter", "half-year", "year", "year-start"
+]
 
 CODED: tuple[Kind, ...] = ("categorical", "stratum")  # these hold categories
 MODELLED: tuple[Kind, ...] = (*CODED, "numeric", "date", "further_weight")  # synthesised

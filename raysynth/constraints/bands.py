@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from raysynth.disclosure.policy import Policy
-from raysynth.disclosure.rare_values import roundest_between
+from raysynth.disclosure.policy import Policy, roundest_between
 from raysynth.survey.variable import MISSING, Variable
 
 MAX_BANDS = 100

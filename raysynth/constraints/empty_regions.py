@@ -106,14 +106,16 @@ def grade_regions(
     hard = needed[0] * _lowest_evidence(inside, expected, TOLERATED[1], blank.least)
     for left, row in enumerate(first.places):
         for right, column in enumerate(second.places):
-            if evidence[left, right] >= soft:
-                grade = 1 + (evidence[left, right] >= max(hard, needed[1]))
+            found, own = evidence[left, right], first.holders[left] * second.shares[right]
+            # A rare cell that is evidence enough by itself counts, whatever the others hold.
+            if found and (found >= soft or own >= needed[1]):
+                grade = 1 + (found >= max(hard, needed[1]) or own >= needed[1])
                 out[row, column] = out[column, row] = grade
 
 
 @numba.njit(cache=True, nogil=True)
 def _lowest_evidence(inside: np.ndarray, expected: np.ndarray, share: float, least: int) -> float:
-    """As a multiple of the needed one: above it, regions are rare together, or within `share`."""
+    """The lowest evidence, as a multiple of the needed one, at which regions stay nearly empty."""
     total = 0.0
     for level in range(LEVELS - 1, 0, -1):
         total += inside[level] * (inside[level] > share * expected[level])
@@ -123,8 +125,10 @@ def _lowest_evidence(inside: np.ndarray, expected: np.ndarray, share: float, lea
 
 
 @numba.njit(cache=True, nogil=True)
-def _evidence(table: TwoWayTable, first: TableSide, second: TableSide, needed: np.ndarray) -> np.ndarray:
-    """For each cell, that of its best region: a block of `first` with states of `second`."""
+def _evidence(
+    table: TwoWayTable, first: TableSide, second: TableSide, needed: np.ndarray
+) -> np.ndarray:
+    """For each cell, the highest expected count of a rare region that holds it."""
     above, (height, width) = table.above, table.last_row.shape
     evidence, every = np.zeros((height, width)), np.empty(width, np.int64)
     others, partners = np.empty(width, np.int64), np.empty(height, np.int64)

@@ -33,7 +33,7 @@ class FormulaConstraint(Constraint):
     def settle(
         self, rows: PartialRows, node: Node, wanted: np.ndarray, fixed: Mapping[str, np.ndarray]
     ) -> np.ndarray:
-        """The largest term that can take up the gap, within its own range and sign, does so."""
+        """Adjust the largest term that can reach the wanted total within its range and sign."""
         self.compute(rows, node, results := np.full(len(rows), np.nan))
         gaps = wanted - results
         off = np.abs(gaps) > 0.51 * 10.0**-node.encoder.decimals

@@ -81,7 +81,9 @@ def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
         )
         holders = count_households(states, households, encoder.size)[order]
         ordered, shares = np.argsort(order).astype(np.int32)[states], counts[order] / len(rows)
-        sides.append(TableSide(ordered, shares, holders, *_blocks(encoder), node.span.start + order))
+        sides.append(
+            TableSide(ordered, shares, holders, *_blocks(encoder), node.span.start + order)
+        )
     # A cell that should hold E households is empty with the Poisson probability exp(-E). These
     # are the expected counts at which it is rare with the same probability: 16 for E = 8.
     needed = gammainccinv(

@@ -25,6 +25,16 @@ def count_households(cells: np.ndarray, households: np.ndarray, size: int) -> np
     return np.bincount(pairs[first] % size, minlength=size)
 
 
+def roundest_between(low: float, high: float) -> float:
+    """The number with the fewest digits strictly between two others: 1,500 for 1,432 and 1,561."""
+    middle = (low + high) / 2
+    coarsest = -math.ceil(math.log10(max(abs(low), abs(high))))
+    for decimals in range(coarsest, coarsest + 17):
+        if low < (candidate := round(middle, decimals)) < high:
+            return float(candidate)
+    return float(middle)
+
+
 @dataclass(frozen=True)
 class Policy:
     min_households: int = MIN_HOUSEHOLDS

@@ -1,25 +1,14 @@
 """Numbers that few households hold, and the round numbers that are stored or shown instead."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from raysynth.disclosure.outliers import outlier_limits
-from raysynth.disclosure.policy import Policy, count_households
+from raysynth.disclosure.policy import Policy, count_households, roundest_between
 
 REACH = 5  # a substitute is the roundest number within this many distinct values of the real one
-
-
-def roundest_between(low: float, high: float) -> float:
-    """The number with the fewest digits strictly between two others: 1,500 for 1,432 and 1,561."""
-    middle = (low + high) / 2
-    coarsest = -math.ceil(math.log10(max(abs(low), abs(high))))
-    for decimals in range(coarsest, coarsest + 17):
-        if low < (candidate := round(middle, decimals)) < high:
-            return float(candidate)
-    return float(middle)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from raysynth.disclosure.outliers import outlier_limits
-from raysynth.disclosure.policy import Policy
-from raysynth.disclosure.rare_values import roundest_between
+from raysynth.disclosure.policy import Policy, roundest_between
 
 RAISED_SHARE, RAISED_ROWS = 0.05, 50  # the larger of these bounds the rows that are raised
 # One row's excess over the cap is made up for only to this multiple of the hidden households'
@@ -27,7 +26,7 @@ def top_and_bottom_code(
     decimals: int,
     policy: Policy,
 ) -> np.ndarray:
-    """`frequent` holds the values that are not rare. One at an end needs no cap."""
+    """Clip outliers, and then cap each tail whose last value is not among the `frequent` ones."""
     values = np.clip(values, *outlier_limits(values, weights, households, policy))
     values = top_code(values, weights, households, frequent, decimals, policy)
     if values.min() == values.max():

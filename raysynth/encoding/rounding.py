@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from raysynth.disclosure.policy import Policy
-from raysynth.disclosure.rare_values import roundest_between
+from raysynth.disclosure.policy import Policy, roundest_between
 
 MAX_DIGITS = 12  # significant digits kept of numbers that are not rounded at all
 GRAINS = np.array([1, 5, 10, 50, 100, 500, 1_000, 5_000, 10_000, 50_000, 100_000])

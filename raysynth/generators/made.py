@@ -1,4 +1,4 @@
-"""MADE: a masked autoregressive network (Germain, Gregor, Murray and Larochelle, 2015).
+"""MADE: an autoregressive masked network (Germain, Gregor, Murray and Larochelle, 2015).
 
 One pass gives p(x_v | x_1 ... x_v-1) for every variable v. Each hidden unit has a *degree*, the
 last variable that it may see, and masks on the matrices cut every other connection:

@@ -40,8 +40,8 @@ def find_carried(
 ) -> list[str]:
     """The variables that later members should see: those on which members are most alike.
 
-    A *tie* is the mutual information between the answers of a member and of the next one. It counts
-    only for what is left of it given any one `shared` or already carried variable.
+    A *tie* is the mutual information between the answers of a member and of the next one. It is
+    scored by its smallest value conditional on one `shared` or already carried variable.
     """
     places = positions(sizes)
     groups = [np.flatnonzero(rows)[:MOST_PAIRS] for rows in (places == 2, places > 2) if rows.any()]

@@ -18,7 +18,7 @@ from raysynth.schema import Precision, advice
 ISO = "%Y-%m-%d"
 SECONDS = 86_400  # in a day
 LENGTHS = {"second": 1, "minute": 60, "day": SECONDS}  # of periods, in seconds
-MONTHS = {"month": 1, "quarter": 3, "half-year": 6, "year": 12}  # the same, in months
+MONTHS = {"month": 1, "quarter": 3, "half-year": 6, "year": 12, "year-start": 12}  # in months
 WEEKS = 52  # as in Stata: a year's first week starts on 1 January, and its last has 8 or 9 days
 TIMES = (
     "",

@@ -132,7 +132,7 @@ class CalibratedDraw(Draw):
             self.lose(f"the rule {rule.text!r}", rows.breaking(rule))
 
     def insist(self, node: Node, state: int) -> None:
-        """Rejection sampling: give every row this state, and keep it by its chance of that."""
+        """Rejection sampling: set this state, and keep rows in proportion to its probability."""
         rows, every = self.rows, np.arange(len(self.rows))
         probabilities, stuck = self._open_probabilities(node, every, rows.mask.count_open(node))
         nothing_settled = np.zeros(len(probabilities))

@@ -35,7 +35,7 @@ PREAMBLE = """\
 # kind = "numeric"           amounts and counts; `special` lists the codes among them
 #        "categorical"       codes, kept as written
 #        "date"              to a `precision` of "second", "minute", "day", "week", "month",
-#                            "quarter", "half-year" or "year"
+#                            "quarter", "half-year", "year" (1 July) or "year-start"
 #        "weight"            the sampling weight
 #        "further_weight"    synthesised as a ratio to the sampling weight
 #        "replicate_weight"  serves variances, and is not released

@@ -29,7 +29,7 @@ from raysynth.survey.schema_file import Declarations, SchemaSource
 from raysynth.survey.variable import Variable
 
 Names = str | Sequence[str] | None
-MOST_TRIMMED = 0.1  # of the population; to trim more would change the survey's estimates too much
+MOST_TRIMMED = 0.25  # of the population; to trim more would change the survey's estimates too much
 
 
 class Survey:

@@ -104,8 +104,9 @@ def test_no_share_depends_on_a_heavy_weight(plain, tmp_path):
         for weight in (300, 600)
     )
     assert (one.rules, one.categories) == (without.rules, without.categories)
-    # Counts of the population grow with the weight, as its total is kept. All else is the same.
-    growth = (frame.w.sum() + 1_200) / (frame.w.sum() + 600)
+    # Counts of the population grow with its total, which is rounded. All else is the same.
+    growth = other.stored["population"] / one.stored["population"]
+    assert abs(one.stored["population"] - frame.w.sum() - 600) > 1
     assert len(one.numbers) == len(other.numbers)
     same, grown = (np.isclose(one.numbers * by, other.numbers, rtol=1e-3) for by in (1, growth))
     assert (same | grown).all()

@@ -78,3 +78,30 @@ def test_checks_see_dates_as_they_are_written(tmp_path):
     survey = rs.Survey(frame.assign(start=start, end=end), "w", schema=tmp_path / "schema.toml")
     rows = rs.Synthesizer("trees", seed=0).fit(survey).sample(seed=0)
     assert (rows.start < rows.end).all()
+
+
+def test_a_value_after_a_wide_gap_is_an_outlier_before_it_holds_half_of_the_squares():
+    values = np.append(np.linspace(-100, 100, 3_000), 2_000)
+    assert outlier_limits(values, np.ones(3_001), np.arange(3_001), Policy())[1] == 100
+
+
+def test_a_small_stratum_of_heavy_weights_is_kept():
+    _, frame = people(1_500)
+    frame.loc[:14, "w"] = 200.0
+    assert rs.Survey(frame, "w").weights.max() == 200
+
+
+def test_two_rare_cells_of_one_table_both_count_as_empty():
+    rng, frame = people(1_500)
+    jobs = rng.choice(["clerk", "cook", "nurse"], len(frame), p=[0.6, 0.2, 0.2])
+    frame = frame.assign(retired=frame.index < 700, job=np.where(frame.index < 700, "none", jobs))
+    odd = frame.assign(job=["cook"] * 4 + ["nurse"] * 3 + list(frame.job[7:]))
+    clean, found = (rs.Synthesizer("trees", seed=0).fit(rs.Survey(f, "w")) for f in (frame, odd))
+    assert found.rules() == clean.rules() != []
+
+
+def test_dates_on_new_year_stay_there():
+    rng, frame = people(300)
+    frame["when"] = (np.datetime64("1920") + rng.integers(0, 100, 300)).astype("datetime64[s]")
+    rows = rs.Synthesizer("trees", seed=0).fit(rs.Survey(frame, "w")).sample(seed=0)
+    assert set(rows.when.dt.dayofyear) == {1}

@@ -23,7 +23,16 @@ PLACEHOLDER_YEARS = (1800, 2200)  # dates outside stand for "unknown" or "not ye
 PLACEHOLDER_DATES = ("1899-12-30", "1899-12-31", "1900-01-01")  # day 0 or 1 of spreadsheets
 LIFELONG_DAYS = 10 * 365  # dates that span more may be dates of birth
 BEYOND_A_DAY = r"^(-\d+|2[4-9]|[3-9]\d|\d{3,}):"
-GRIDS: tuple[Precision, ...] = ("half-year", "quarter", "month", "week", "day", "minute", "second")
+GRIDS: tuple[Precision, ...] = (
+    "year-start",
+    "half-year",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "minute",
+    "second",
+)
 
 
 def describe(profile: Profile, stated: Collection[str], order: str | None) -> Column:
