@@ -16,6 +16,7 @@ quick: $(READY)
 
 # The tests of jobs come first, as they are long. They often wait, hence a third process.
 test: $(READY)
+	$(BIN)/python -m compileall -q raysynth
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-GRID = 4  # bins
+GRID = 2  # bins
 NONE = -1
 LEVELS = 64  # of evidence; each has 1.4 times the evidence of the one below
 # A table's regions may hold this share of their expected households, for a rule that gives way and
@@ -33,6 +33,7 @@ class TableSide(NamedTuple):
     states: np.ndarray  # of each row; rows lie household by household
     shares: np.ndarray  # of the rows, by state
     holders: np.ndarray  # households, by state
+    amounts: np.ndarray  # flags the bins of a finely measured number
     on_grid: np.ndarray  # flags the places from 0 to the number of states where a region may end
     blocks: np.ndarray  # start, end, and the state beside an end that is off the grid, or NONE
     places: np.ndarray  # of its states in the list of all states
@@ -89,21 +90,26 @@ def grade_regions(
     evidence = _evidence(ours, first, second, needed)
     transposed = _evidence(theirs, second, first, needed)
     # Each household gets the level of the best evidence that it contradicts.
-    expected, inside, level_of = np.zeros(LEVELS), np.zeros(LEVELS), np.zeros(households[-1] + 1)
+    # The first row is for all structural zeros. The second is for hard ones, and leaves out the
+    # cells of amounts, whose limits are not hard anyway.
+    expected, inside = np.zeros((2, LEVELS)), np.zeros((2, LEVELS))
+    level_of = np.zeros((2, households[-1] + 1))
     for left in range(height):
         for right in range(width):
             found = evidence[left, right] = max(evidence[left, right], transposed[right, left])
-            if found:
+            grades = 1 if first.amounts[left] or second.amounts[right] else 2
+            for grade in range(grades if found else 0):
                 level = min(LEVELS - 1, 1 + int(2 * np.log2(found / needed[0])))
-                expected[level] += first.holders[left] * second.shares[right]
+                expected[grade, level] += first.holders[left] * second.shares[right]
                 row = ours.last_row[left, right]
                 while row != NONE:
-                    if level > level_of[households[row]]:
-                        inside[int(level_of[households[row]])] -= 1
-                        inside[level], level_of[households[row]] = inside[level] + 1, level
+                    if level > level_of[grade, households[row]]:
+                        inside[grade, int(level_of[grade, households[row]])] -= 1
+                        inside[grade, level] += 1
+                        level_of[grade, households[row]] = level
                     row = ours.previous_row[row]
-    soft = needed[0] * _lowest_evidence(inside, expected, TOLERATED[0], blank.least)
-    hard = needed[0] * _lowest_evidence(inside, expected, TOLERATED[1], blank.least)
+    soft = needed[0] * _lowest_evidence(inside[0], expected[0], TOLERATED[0], blank.least)
+    hard = needed[0] * _lowest_evidence(inside[1], expected[1], TOLERATED[1], blank.least)
     for left, row in enumerate(first.places):
         for right, column in enumerate(second.places):
             found, own = evidence[left, right], first.holders[left] * second.shares[right]

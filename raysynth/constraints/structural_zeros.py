@@ -82,7 +82,14 @@ def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
         holders = count_households(states, households, encoder.size)[order]
         ordered, shares = np.argsort(order).astype(np.int32)[states], counts[order] / len(rows)
         sides.append(
-            TableSide(ordered, shares, holders, *_blocks(encoder), node.span.start + order)
+            TableSide(
+                ordered,
+                shares,
+                holders,
+                _amounts(encoder),
+                *_blocks(encoder),
+                node.span.start + order,
+            )
         )
     # A cell that should hold E households is empty with the Poisson probability exp(-E). These
     # are the expected counts at which it is rare with the same probability: 16 for E = 8.
@@ -144,7 +151,7 @@ def _blocks(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     blocks = {(start, size) for start in range(1, size if encoder.bins else min(size, 8))}
     if encoder.bins:
         blocks |= {(start, end) for start in (first, positive) for end in range(start + 1, size)}
-        for width, step in ((GRID, GRID), (2 * GRID, GRID), (4 * GRID, 2 * GRID)):
+        for width, step in ((2, GRID), (4, GRID), (8, 2 * GRID), (16, 4 * GRID)):
             blocks |= {(start, min(start + width, size)) for start in range(positive, size, step)}
 
     def beside(start: int, end: int) -> int:

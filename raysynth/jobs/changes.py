@@ -15,7 +15,7 @@ from raysynth.survey.variance import share_variances
 
 NEW_CODE = 3  # times the rarity threshold; a code of fewer households may have been rare before
 CLASSES = 12  # into which a number is grouped; more would see finer drift, but also more noise
-NOISE_FACTOR, LEAST_DRIFT = 2.0, 0.02  # lower values report more drift, and more false alarms
+NOISE_FACTOR, LEAST_DRIFT = 2.5, 0.02  # lower values report more drift, and more false alarms
 RECODED = 0.5  # a variable that drifts further tells the waves apart, as a month does
 
 
