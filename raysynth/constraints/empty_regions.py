@@ -9,6 +9,7 @@ that household. It ends beside a frequent cell, or on a fixed grid.
 
 The thin tail of a table can be tiled with such regions, which together hold many households. So
 regions are taken in order of their evidence, and only while they stay nearly empty as a whole.
+Below that, a level of evidence counts if its own cells are nearly empty.
 
 The kernels use plain loops, which numba compiles several times faster than array functions.
 """
@@ -99,7 +100,7 @@ def grade_regions(
             found = evidence[left, right] = max(evidence[left, right], transposed[right, left])
             grades = 1 if first.amounts[left] or second.amounts[right] else 2
             for grade in range(grades if found else 0):
-                level = min(LEVELS - 1, 1 + int(2 * np.log2(found / needed[0])))
+                level = _level(found, needed[0])
                 expected[grade, level] += first.holders[left] * second.shares[right]
                 row = ours.last_row[left, right]
                 while row != NONE:
@@ -108,26 +109,39 @@ def grade_regions(
                         inside[grade, level] += 1
                         level_of[grade, households[row]] = level
                     row = ours.previous_row[row]
-    soft = needed[0] * _lowest_evidence(inside[0], expected[0], TOLERATED[0], blank.least)
-    hard = needed[0] * _lowest_evidence(inside[1], expected[1], TOLERATED[1], blank.least)
+    soft = _lowest_level(inside[0], expected[0], TOLERATED[0], blank.least)
+    hard = _lowest_level(inside[1], expected[1], TOLERATED[1], blank.least)
     for left, row in enumerate(first.places):
         for right, column in enumerate(second.places):
-            found, own = evidence[left, right], first.holders[left] * second.shares[right]
-            # A rare cell that is evidence enough by itself counts, whatever the others hold.
-            if found and (found >= soft or own >= needed[1]):
-                grade = 1 + (found >= max(hard, needed[1]) or own >= needed[1])
-                out[row, column] = out[column, row] = grade
+            found = evidence[left, right]
+            if found:
+                level = _level(found, needed[0])
+                count, total = inside[0, level], expected[0, level]
+                nearly_empty = total >= needed[0] and count <= max(
+                    blank.least - 1, TOLERATED[0] * total
+                )
+                # A rare cell that is evidence enough by itself counts, whatever the others hold.
+                if first.holders[left] * second.shares[right] >= needed[1]:
+                    out[row, column] = out[column, row] = 2
+                elif level >= soft or nearly_empty:
+                    grade = 1 + (level >= max(soft, hard) and found >= needed[1])
+                    out[row, column] = out[column, row] = grade
 
 
 @numba.njit(cache=True, nogil=True)
-def _lowest_evidence(inside: np.ndarray, expected: np.ndarray, share: float, least: int) -> float:
-    """The lowest evidence, as a multiple of the needed one, at which regions stay nearly empty."""
+def _level(evidence: float, needed: float) -> int:
+    return min(LEVELS - 1, 1 + int(2 * np.log2(evidence / needed)))
+
+
+@numba.njit(cache=True, nogil=True)
+def _lowest_level(inside: np.ndarray, expected: np.ndarray, share: float, least: int) -> int:
+    """The lowest level from which on the regions stay nearly empty together."""
     total = 0.0
     for level in range(LEVELS - 1, 0, -1):
         total += inside[level] * (inside[level] > share * expected[level])
         if total >= least:
-            return float(2 ** (level / 2))
-    return 1.0
+            return level + 1
+    return 0
 
 
 @numba.njit(cache=True, nogil=True)
@@ -185,7 +199,12 @@ def _evidence(
                         if not _is_rare(table, low, high, every[start:stop]):
                             break
                         end = reached = stop
-                _mark(evidence, table, block, every[start:end], holders, second, needed)
+                # An end among rare cells has reached the first households, so it steps back.
+                begin = start + GRID * (start > 0 and rare[start - 1] > 0)
+                end -= GRID * (end < width and rare[end] > 0)
+                _mark(
+                    evidence, table, block, every[begin : max(begin, end)], holders, second, needed
+                )
 
     # Where one code fixes another, as a town fixes its county, the frequent towns are evidence
     # for the small ones.

@@ -104,4 +104,4 @@ def test_dates_on_new_year_stay_there():
     rng, frame = people(300)
     frame["when"] = (np.datetime64("1920") + rng.integers(0, 100, 300)).astype("datetime64[s]")
     rows = rs.Synthesizer("trees", seed=0).fit(rs.Survey(frame, "w")).sample(seed=0)
-    assert set(rows.when.dt.dayofyear) == {1}
+    assert set(rows.when.dt.day_of_year) == {1}
