@@ -19,7 +19,7 @@ from raysynth.disclosure.policy import count_households
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.graph import Node, Role
 
-HARD = 4  # times the evidence; a hard zero can cost whole draws, so it needs more
+HARD = 8  # times the evidence; with 4, the draws that hard zeros cost moved the margins of eph
 MARGIN = 1  # bins
 
 
