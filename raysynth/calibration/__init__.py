@@ -1,1 +1,1 @@
-"""Methods that make draws meet the survey's weighted margins and slopes, or known totals."""
+"""Methods that make draws meet the survey's weighted margins and relations, or known totals."""

@@ -1,171 +1,210 @@
-"""Exponential tilting, which restores the weighted slopes that a sequential generator flattened.
+"""Exponential tilting, which restores the weighted relations that a generator has flattened.
 
-Whatever keeps a generator from memorising also weakens its slopes, most of all in groups with few
-rows and large weights. So a number's probabilities become p(bin) * exp(t * z(bin)), where z is the
-bin's normal score, and t depends on one or two earlier answers. Each t is fitted to the mean
-weighted residual of its group of rows, where that differs from zero by more than noise.
+Whatever keeps a generator from memorising also weakens its relations, most of all in small groups
+and wide surveys. So each variable's probabilities become
+
+    p(state) x exp(sum over margins of offset[the row's group in that margin, the state's class])
+
+A *margin* is a related earlier variable, or a pair of them. The offsets are fitted to the real rows
+by iterative scaling (Darroch and Ratcliff, 1972), until each group's expected shares and means are
+the observed ones. A gap within sampling noise is left alone, so the offsets are sparse.
 """
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+import torch
+from torch.nn.functional import embedding_bag
 
 from raysynth.constraints.constraint_set import ConstraintSet
-from raysynth.disclosure.policy import Policy
 from raysynth.encoding.encoder import Encoder
-from raysynth.encoding.graph import Node, Role
+from raysynth.encoding.graph import Node
 from raysynth.encoding.table import TrainingTable
 from raysynth.generators.base import Arrays, Generator
-from raysynth.generators.features import Columns, coarse_classes, normal_scores
-
-Margin = tuple[int, ...]  # the places of earlier variables, whose classes form groups of rows
+from raysynth.generators.features import Columns, coarse_classes, normal_scores, spikes
 
 PREFIX = "tilt."  # of the stored arrays' names
-CLASSES = {1: 24, 2: 6}  # for each variable of a margin, by the margin's number of variables
-MOST_ROWS = 60_000  # a larger table is thinned, to bound the time
-LEAST_BINS = 8  # of a variable that is tilted
-LEAST_HOUSEHOLDS = 25  # in a group
-PAIRED = 5  # of the most telling earlier variables are also crossed with each other
-ROUNDS = 8
-LARGEST_STEP = 1.0
-NOISE_LEFT = 0.3  # of the sampling variance; a generator has fitted the rest already
-GROUPS = max(most**count for count, most in CLASSES.items())  # room for each margin
+MOST_ROWS, RANKING_ROWS = 60_000, 6_000  # a larger table is thinned, to bound the time
+MOST_SPIKES = 32  # classes of labels; rarer ones share the last
+# A margin has up to 36 groups: the codes of one variable, 12 classes of a number, or 6 x 6 classes.
+GROUPS, NUMBER_GROUPS, COARSE = 36, 12, 6
+# These were tuned on acs and recs.
+MOST_RELATED, PAIRED = 60, 6  # earlier variables; the most related are also crossed with each other
+RELATED = 2.0  # standard deviations by which the chi-squared of two variables exceeds chance
+LIMITS = {1: 1.0, 2: 1.5}  # standard errors from which a gap is closed, by variables in the margin
 
 
-class Tilting:
-    def __init__(self, encoders: list[Encoder], stored: Mapping[str, np.ndarray]) -> None:
-        self.encoders = encoders
-        # By variable and margin: each group's coefficient t.
-        self.found: list[dict[Margin, np.ndarray]] = [{} for _ in encoders]
-        for name, steps in stored.items():
-            variable, *margin = map(int, name.removeprefix(PREFIX).split("."))
-            self.found[variable][tuple(margin)] = steps
+class Offsets(NamedTuple):
+    """One variable's tilt. A row's place in `table` is a sum of `lookups[start + a state]`."""
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    terms: np.ndarray  # rows of: the margin, a variable of it, and the start of its lookups
+    lookups: np.ndarray
+    table: np.ndarray  # the groups of all margins, by classes
+    classes: np.ndarray  # of the variable's states; -1 for one whose probability stays as it is
+
+    @classmethod
+    def of(
+        cls, margins: Sequence[Mapping[int, np.ndarray]], tables: Columns, classes: np.ndarray
+    ) -> "Offsets":
+        """A margin has, for each of its variables, what each state adds to the group's number."""
+        terms, lookups, first, start = [], [], 0, 0
+        for index, (margin, table) in enumerate(zip(margins, tables, strict=True)):
+            for place, (variable, lookup) in enumerate(margin.items()):
+                terms.append((index, variable, start))
+                lookups.append(lookup + first * (place == 0))
+                start += len(lookup)
+            first += len(table)
+        joined = np.concatenate(lookups).astype(np.int32)
+        return cls(np.array(terms, np.int32), joined, np.concatenate(tables), classes)
+
+    def apply(self, probabilities: np.ndarray, states: Columns, rows: np.ndarray) -> None:
+        groups = np.zeros((self.terms[-1, 0] + 1, len(rows)), dtype=np.int32)
+        for margin, variable, start in self.terms:
+            column = states[variable]
+            groups[margin] += self.lookups[start:].take(
+                column[rows] if len(rows) < len(column) else column
+            )
+        index = torch.from_numpy(np.ascontiguousarray(groups.T))
+        sums = embedding_bag(index, torch.tensor(self.table), mode="sum").T.contiguous()
+        factors = sums.clamp_(-20, 20).exp_().numpy().take(self.classes, axis=0)
+        if not (tilted := self.classes >= 0).all():
+            before = probabilities[tilted]
+            factors *= before.sum(0) / np.maximum((before * factors[tilted]).sum(0), 1e-37)
+            factors[~tilted] = 1
+        probabilities *= factors
+
+
+class Tilting(dict[int, Offsets]):
+    """The offsets, by the place of their variable."""
+
+    @classmethod
+    def from_arrays(cls, encoders: list[Encoder], stored: Arrays) -> "Tilting":
+        fields: dict[int, Arrays] = {}
+        for name, array in sorted(stored.items()):
+            variable, _, field = name.removeprefix(PREFIX).partition(".")
+            fields.setdefault(int(variable), {})[field] = array
+        return cls(
+            (place, Offsets(**own) if "table" in own else _from_slopes(encoders, place, own))
+            for place, own in fields.items()
+        )
+
+    def arrays(self) -> Arrays:
         return {
-            PREFIX + ".".join(map(str, (variable, *margin))): steps
-            for variable, found in enumerate(self.found)
-            for margin, steps in found.items()
-        }
-
-    def apply(
-        self, probabilities: np.ndarray, node: Node, states: Columns, rows: np.ndarray
-    ) -> None:
-        """Tilt in place. The probabilities of labels and of zero stay as they are."""
-        if found := sorted(self.found[node.place].items()):
-            steps = np.sum([one[self.groups(margin, states)] for margin, one in found], axis=0)
-            scores = normal_scores(node.encoder).astype(np.float32)
-            amounts = (scores != 0).astype(np.float32)
-            factors = np.exp(np.multiply.outer(scores, steps[rows]))
-            before = amounts @ probabilities
-            probabilities *= factors
-            scale = before / np.maximum(amounts @ probabilities, np.float32(1e-37))
-            np.multiply(probabilities, scale, out=probabilities, where=(scores != 0)[:, None])
-
-    def groups(self, margin: Margin, states: Columns) -> np.ndarray:
-        classes, most = self._classes[len(margin)], CLASSES[len(margin)]
-        groups = classes[margin[0]].take(states[margin[0]])
-        for other in margin[1:]:
-            groups = groups * most + classes[other].take(states[other])
-        return groups
-
-    @cached_property
-    def _classes(self) -> dict[int, list[np.ndarray]]:
-        return {
-            count: [coarse_classes(one, np.array(one.shares), most) for one in self.encoders]
-            for count, most in CLASSES.items()
+            f"{PREFIX}{place}.{field}": array
+            for place, offsets in self.items()
+            for field, array in offsets._asdict().items()
         }
 
 
 def fit_tilting(
     generator: Generator, arrays: Arrays, table: TrainingTable, constraints: ConstraintSet
 ) -> Tilting:
-    tilting = Tilting(table.graph.encoders, {})
-    numbers = [
-        n for n in table.graph if n.role != Role.WEIGHT_CLASS and n.encoder.bins[LEAST_BINS - 1 :]
-    ]
-    if not (generator.sequential and generator.settings.calibrate and numbers):
+    tilting = Tilting()
+    if not (generator.sequential and generator.settings.calibrate):
         return tilting
-    kept = slice(None, None, 1 + len(table.weights) // MOST_ROWS)
-    states, weights, households = table.states[:, kept], table.weights[kept], table.households[kept]
-    policy = Policy(max(LEAST_HOUSEHOLDS, generator.settings.min_households))
-    conditionals = generator.sampler(arrays, len(weights), np.random.default_rng(0))
-    choices = constraints.free_choices(states, table.heads[kept])
-    for node, column, (rows, packed) in zip(table.graph, states, choices, strict=True):
-        if node in numbers:
-            scores = normal_scores(node.encoder).astype(np.float32)
-            amounts = scores[column[rows]] != 0
-            if len(rows := rows[amounts]) >= 2 * policy.min_households:
-                probabilities = conditionals.probabilities(node.place, rows) + np.float32(1e-20)
-                probabilities *= np.unpackbits(packed[amounts], axis=1, count=len(scores)).T
-                probabilities[scores == 0] = 0
-                search = _Search(tilting, states[: node.place + 1, rows], scores, weights[rows])
-                tilting.found[node.place] = search.run(probabilities, households[rows], policy)
-        conditionals.observe(node.place, column)
+    kept = np.argsort(table.households, kind="stable")
+    kept = kept[table.households[kept] % (1 + len(kept) // MOST_ROWS) == 0]
+    search = _Search(table, kept, generator.settings.min_households)
+    conditionals = generator.sampler(arrays, len(kept), np.random.default_rng(0))
+    choices = constraints.free_choices(search.states, table.heads[kept])
+    for node, (rows, packed) in zip(table.graph, choices, strict=True):
+        if len(rows) >= 10 * search.least and (margins := search.margins(node, rows)):
+            probabilities = conditionals.probabilities(node.place, rows) + np.float32(1e-20)
+            probabilities *= np.unpackbits(packed, axis=1, count=node.encoder.size).T
+            if offsets := search.fit(node, rows, margins, probabilities):
+                tilting[node.place] = offsets
+        conditionals.observe(node.place, search.states[node.place])
     return tilting
 
 
 class _Search:
-    """Finds the coefficients of one number, the last of `states`, from the rows that hold one."""
+    def __init__(self, table: TrainingTable, kept: np.ndarray, least: int) -> None:
+        self.states, self.least = table.states.take(kept, axis=1), least
+        self.weights, self.households = table.weights[kept], table.households[kept]
+        encoders = table.graph.encoders
+        self.fine = [_groups(one, NUMBER_GROUPS if one.bins else GROUPS) for one in encoders]
+        self.coarse = [_groups(one, COARSE) for one in encoders]
+        self.coarse_states = np.array(list(map(np.take, self.coarse, self.states)), dtype=np.int8)
 
-    def __init__(
-        self, tilting: Tilting, states: np.ndarray, scores: np.ndarray, weights: np.ndarray
-    ) -> None:
-        self.scores, self.observed = scores, scores[states[-1]]
-        self.weights = weights / weights.mean()
-        self.margins: list[Margin] = [(other,) for other in range(len(states) - 1)]
-        self.groups = np.empty((0, states.shape[1]), dtype=np.int32)
-        self._group(tilting, states)
-        centred = self.observed - self.observed.mean()
-        counts = self._sums(np.ones(len(centred)))
-        explained = self._sums(centred) ** 2 / (counts + 1e-9) - centred.var() * (counts > 0)
-        telling = np.argsort(-explained.sum(axis=1), kind="stable")[:PAIRED]
-        self.margins += combinations(sorted(telling.tolist()), 2)
-        self._group(tilting, states)
+    def margins(self, node: Node, rows: np.ndarray) -> list[dict[int, np.ndarray]]:
+        """The related earlier variables, the strongest last; then pairs of the strongest."""
+        coarse = self.coarse_states[: node.place + 1].take(
+            rows[:: 1 + len(rows) // RANKING_ROWS], 1
+        )
+        cells = coarse[:-1] * np.int8(COARSE) + coarse[-1] + GROUPS * np.arange(node.place)[:, None]
+        counts = np.bincount(cells.ravel(), minlength=GROUPS * node.place).reshape(
+            -1, COARSE, COARSE
+        )
+        theirs, ours = counts.sum(2, keepdims=True), counts.sum(1, keepdims=True)
+        chi_squared = coarse.shape[1] * ((counts**2 / np.maximum(theirs * ours, 1)).sum((1, 2)) - 1)
+        freedom = ((theirs > 0).sum((1, 2)) - 1) * ((ours > 0).sum((1, 2)) - 1)
+        excess = (chi_squared - freedom) / np.sqrt(2 * np.maximum(freedom, 1))
+        related = np.argsort(-excess, kind="stable")[:MOST_RELATED]
+        related = related[excess[related] > RELATED].tolist()
+        pairs = combinations(related[:PAIRED], 2)
+        return [{one: self.fine[one]} for one in reversed(related)] + [
+            {first: COARSE * self.coarse[first], second: self.coarse[second]}
+            for first, second in pairs
+        ]
 
-    def run(
-        self, probabilities: np.ndarray, households: np.ndarray, policy: Policy
-    ) -> dict[Margin, np.ndarray]:
-        """Each round tilts by the margin whose groups are furthest off, and shrinks the step by
-        the share of their error that noise explains (James-Stein shrinkage)."""
-        found: dict[Margin, np.ndarray] = {}
-        usable = policy.censored(self._sums(np.ones(len(households)))) > 0
-        errors = None
-        for _ in range(ROUNDS):
-            totals, first, second = (
-                np.array([self.scores**0, self.scores, self.scores**2]) @ probabilities
-            )
-            residuals = self.weights * (self.observed - first / totals)
-            if errors is None:
-                # Members of a household err alike, so their residuals are added up first.
-                errors = self._sums(residuals * np.bincount(households, residuals)[households])
-                errors = NOISE_LEFT * np.maximum(errors, self._sums(residuals**2)) + 1e-9
-            gaps = self._sums(residuals) * usable
-            squares, cells = (gaps**2 / errors).sum(axis=1), usable.sum(axis=1)
-            excess = squares - cells - 2 * np.sqrt(2 * cells)
-            if excess[best := int(excess.argmax())] <= 0:
-                break
-            groups, margin = self.groups[best], self.margins[best]
-            usable[best] &= policy.safe_cells(groups, households, self.weights, GROUPS)
-            variances = self.weights * (second / totals - (first / totals) ** 2)
-            steps = gaps[best] * usable[best] / (np.bincount(groups, variances, GROUPS) + 1)
-            steps *= 1 - cells[best] / squares[best]
-            steps = steps.clip(-LARGEST_STEP, LARGEST_STEP).astype(np.float32)
-            found[margin] = found.get(margin, np.float32(0)) + steps
-            probabilities *= np.exp(np.multiply.outer(self.scores, steps)).take(groups, axis=1)
-        return found
+    def fit(
+        self,
+        node: Node,
+        rows: np.ndarray,
+        margins: list[dict[int, np.ndarray]],
+        probabilities: np.ndarray,
+    ) -> Offsets | None:
+        # Imported here, as drawing rows does without numba.
+        from raysynth.calibration.log_linear import Observed, fit_offsets
 
-    def _group(self, tilting: Tilting, states: np.ndarray) -> None:
-        new = [tilting.groups(margin, states) for margin in self.margins[len(self.groups) :]]
-        self.groups = np.vstack([self.groups, *new])
-        count, rows = self.groups.shape
-        members = (self.groups + GROUPS * np.arange(count)[:, None]).T.ravel()
-        ends = np.arange(0, len(members) + 1, count)
-        self._members = csr_array((np.ones(len(members)), members, ends), (rows, count * GROUPS))
+        classes, count, scores = _features(node.encoder)
+        pooled = probabilities.T @ np.eye(classes.max() + 1, dtype=np.float32)[classes]
+        pooled = np.ascontiguousarray(pooled / pooled.sum(axis=1, keepdims=True))
+        answers, weights = classes[self.states[node.place, rows]], self.weights[rows]
+        real = Observed(
+            answers, weights / weights.mean(), self.households[rows], scores, count, self.least
+        )
+        groups = [sum(x.take(self.states[v, rows]) for v, x in one.items()) for one in margins]
+        limits = np.array([LIMITS[len(one)] for one in margins])
+        offsets = np.zeros((len(margins), GROUPS, pooled.shape[1]), dtype=np.float32)
+        fit_offsets(pooled, real, np.array(groups), limits, offsets)
+        used = np.flatnonzero(offsets.any(axis=(1, 2)))
+        tables = [offsets[i, : 1 + sum(map(np.max, margins[i].values()))] for i in used]
+        return Offsets.of([margins[i] for i in used], tables, classes) if tables else None
 
-    def _sums(self, values: np.ndarray) -> np.ndarray:
-        """Margins by groups."""
-        return (values @ self._members).reshape(-1, GROUPS)
+
+def _groups(encoder: Encoder, most: int) -> np.ndarray:
+    return coarse_classes(encoder, np.array(encoder.shares), most)
+
+
+def _features(encoder: Encoder) -> tuple[np.ndarray, int, np.ndarray]:
+    """Each state's class; how many of the classes are spikes; and the scores of the classes.
+
+    The other classes are a quarter of a normal score wide, so that tails have their own. Their two
+    scores are the normal score and the amount itself, made orthonormal.
+    """
+    shares, own, normal = np.array(encoder.shares), spikes(encoder), normal_scores(encoder)
+    classes, count = np.zeros(encoder.size, dtype=np.int32), min(MOST_SPIKES, int(own.sum()))
+    classes[own] = np.minimum(np.argsort(np.argsort(-shares[own], kind="stable")), count - 1)
+    classes[~own] = count + np.unique(np.floor(4 * normal[~own]), return_inverse=True)[1]
+    mass = np.bincount(classes, shares)
+    if len(mass) < count + 2:
+        return classes, len(mass), np.zeros((0, len(mass)))
+    amounts = np.append(np.zeros(len(encoder.labels)), [one.mean for one in encoder.bins])
+    basis = np.array([np.bincount(classes, shares * x) / mass for x in (1, normal, amounts)])
+    roots = np.sqrt(mass[count:] / mass[count:].sum())
+    scores = np.linalg.qr((basis[:, count:] * roots).T)[0].T[1:] / roots
+    return classes, count, np.ascontiguousarray(np.pad(scores, [(0, 0), (count, 0)]))
+
+
+def _from_slopes(encoders: list[Encoder], place: int, slopes: Arrays) -> Offsets:
+    """Formats 1 and 2 hold a slope on the normal score for each group, by the margin's places."""
+    margins, scores = [], normal_scores(encoders[place]).astype(np.float32)
+    for name in slopes:
+        *others, last = map(int, name.split("."))
+        own = {last: _groups(encoders[last], COARSE if others else 24)}
+        margins.append({one: COARSE * _groups(encoders[one], COARSE) for one in others} | own)
+    tables = [np.multiply.outer(one, scores) for one in slopes.values()]
+    return Offsets.of(margins, tables, np.where(scores != 0, np.arange(len(scores)), -1))

@@ -219,7 +219,8 @@ def _linear_forecast(
     if len(data.encoders[variable].bins) < 8:
         return {}
     scores = normal_scores(data.encoders[variable])[data.states[variable, rows]]
-    rows, scores = rows[scores != 0][:FORECAST_ROWS], scores[scores != 0][:FORECAST_ROWS]
+    kept = np.flatnonzero(scores)[:: 1 + np.count_nonzero(scores) // FORECAST_ROWS]
+    rows, scores = rows[kept], scores[kept]
     widths = np.array([data.features[other].shape[1] for other in ranked], dtype=int)
     budget = min(FORECAST_FEATURES, len(rows) // 4)
     ranked, widths = ranked[widths <= budget / 2], widths[widths <= budget / 2]

@@ -44,7 +44,8 @@ def find_carried(
     scored by its smallest value conditional on one `shared` or already carried variable.
     """
     places = positions(sizes)
-    groups = [np.flatnonzero(rows)[:MOST_PAIRS] for rows in (places == 2, places > 2) if rows.any()]
+    groups = [np.flatnonzero(rows) for rows in (places == 2, places > 2) if rows.any()]
+    groups = [rows[:: 1 + len(rows) // MOST_PAIRS] for rows in groups]
     classes = {
         name: classes_of(one) for name, one in variables.items() if len(one.labels) <= MOST_LABELS
     }

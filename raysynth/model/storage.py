@@ -142,6 +142,6 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
         plan=plan and HouseholdPlan.from_json(plan),
         margins=arrays.pop("margins"),
         arrays=arrays,
-        tilting=Tilting(encoders, tilts),
+        tilting=Tilting.from_arrays(encoders, tilts),
         **stored,
     )

@@ -65,7 +65,8 @@ class Draw(ABC):
         if node.role == Role.WEIGHT_CLASS:
             return np.tile(np.array(node.encoder.shares, dtype=np.float32)[:, None], len(rows))
         probabilities = self.conditionals.probabilities(node.place, rows)
-        self.model.tilting.apply(probabilities, node, list(self.rows.states.values()), rows)
+        if offsets := self.model.tilting.get(node.place):
+            offsets.apply(probabilities, list(self.rows.states.values()), rows)
         if self.model.plan:
             self.model.plan.separate_generations(probabilities, node, self.rows.numbers, rows)
         return probabilities

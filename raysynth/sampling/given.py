@@ -155,8 +155,8 @@ class ParticleDraw(Draw):
         encoder, given = node.encoder, self.given
         numbers = encoder.draw(states, self.rng)
         if encoder.bins:
-            numbers = np.where(encoder.state_of(computed) == states, computed, numbers)
-            numbers = np.where(np.isnan(computed), encoder.draw(states, self.rng), numbers)
+            fits = (encoder.state_of(computed) == states) & ~np.isnan(computed)
+            numbers = np.where(fits, computed, numbers)
             # A total of given terms is not top-coded: they are the user's own.
             if terms := node.parents & given.fixed.keys():
                 exact = np.round(self.constraints.compute(self.rows, node), encoder.decimals)
