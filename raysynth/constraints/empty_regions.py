@@ -25,6 +25,7 @@ LEVELS = 64  # of evidence; each has 1.4 times the evidence of the one below
 # A table's regions may hold this share of their expected households, for a rule that gives way and
 # for a hard one. The first was tuned on the benchmark survey recs.
 TOLERATED = (0.12, 0.002)
+ALONE = 3  # times the needed evidence make a single rare cell a hard zero
 FIXING_SHARE = 0.9  # of a variable's states must have one partner each, for it to fix another
 
 
@@ -121,7 +122,7 @@ def grade_regions(
                     blank.least - 1, TOLERATED[0] * total
                 )
                 # A rare cell that is evidence enough by itself counts, whatever the others hold.
-                if first.holders[left] * second.shares[right] >= needed[1]:
+                if first.holders[left] * second.shares[right] >= ALONE * needed[0]:
                     out[row, column] = out[column, row] = 2
                 elif level >= soft or nearly_empty:
                     grade = 1 + (level >= max(soft, hard) and found >= needed[1])
