@@ -23,7 +23,7 @@ RATIO = "(weight ratio)"  # of a member's weight to the household's
 # itself would blur how close partners are, and how far apart parents and children.
 GAP = "(age gap)"
 GENERATION = 15  # years
-SELDOM = 1e-4  # a factor on probabilities; not 0, so that the constraints keep a way out
+SELDOM = 1e-9  # a factor on probabilities; not 0, so that the constraints keep a way out
 NOBODY, HEAD = "(nobody)", "head"
 
 

@@ -24,6 +24,7 @@ from raysynth.survey.variable import Variable
 
 RETRIES = 12  # of a variable that breaks a rule, before its row is given up
 RETRY_FACTOR = 0.05  # on the state that broke it; not 0, as another number of its bin may do
+CONFLICT_FACTOR = 1e-3  # on a closed state, for each earlier answer that closes it
 TINY = np.float32(1e-20)  # added, so that a state which the constraints leave open can be drawn
 
 
@@ -177,7 +178,7 @@ class CalibratedDraw(Draw):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities under the mask, and the rows in which hard constraints leave no state.
 
-        Where the mask leaves no choice at all, it gives way for the states of fewest conflicts.
+        Where the mask leaves no choice at all, it gives way, first for states of few conflicts.
         """
         probabilities, stuck = self.probabilities(node, rows), np.empty(0, dtype=int)
         probabilities += TINY
@@ -186,9 +187,12 @@ class CalibratedDraw(Draw):
             if len(closed := np.flatnonzero(choices == 0)):
                 asked = self.rows.states, node, rows[closed]
                 hard_open = self.constraints.hard_open(*asked)
-                conflicts = np.where(hard_open, self.constraints.conflicts(*asked, False), np.inf)
-                is_open[:, closed] = conflicts == conflicts.min(axis=0)
-                stuck = rows[closed[~hard_open.any(axis=0)]]
+                hopeless = ~hard_open.any(axis=0)
+                is_open[:, closed], stuck = hard_open | hopeless, rows[closed[hopeless]]
+                counts = np.where(
+                    is_open[:, closed], self.constraints.conflicts(*asked, False), np.inf
+                )
+                probabilities[:, closed] *= CONFLICT_FACTOR ** (counts - counts.min(axis=0))
             probabilities *= is_open
         return probabilities, stuck
 
