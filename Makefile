@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
+# Only a third of the installed modules are ever imported, so each is compiled at its first use.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo quick test lint
 
 demo: $(READY)
@@ -16,7 +19,6 @@ quick: $(READY)
 
 # The tests of jobs come first, as they are long. They often wait, hence a third process.
 test: $(READY)
-	$(BIN)/python -m compileall -q raysynth
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
@@ -27,5 +29,5 @@ lint: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@

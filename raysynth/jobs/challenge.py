@@ -18,7 +18,8 @@ from raysynth.jobs.tuning import tune_and_fit
 from raysynth.jobs.waves import order_of
 from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.core.rows import CodedRows
-from raysynth.metrics.objective import Objective, objective_scores, rows_to_score
+from raysynth.metrics.core.settings import Objective
+from raysynth.metrics.objective import objective_scores, rows_to_score
 from raysynth.sampling.blocks import over_threads
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer

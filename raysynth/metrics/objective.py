@@ -1,7 +1,5 @@
 """The quick score by which a search ranks its trials."""
 
-from typing import Literal
-
 import numpy as np
 
 from raysynth.disclosure.gate import LIMITS
@@ -9,14 +7,13 @@ from raysynth.errors import InputError
 from raysynth.metrics.core.base import NotApplicableError
 from raysynth.metrics.core.reference import Reference
 from raysynth.metrics.core.rows import CodedRows
+from raysynth.metrics.core.settings import Objective
 from raysynth.metrics.disclosure.dcr import ClosestRecords
 from raysynth.metrics.fidelity.propensity import PropensityModel
 from raysynth.metrics.fidelity.tables import CrossTables, sampled_errors
 from raysynth.metrics.geometry.wasserstein import wasserstein
 from raysynth.metrics.plausibility.impossible import find_unseen, shares_flagged
 from raysynth.survey.survey import Survey
-
-Objective = Literal["quality", "wasserstein"]
 
 # The sizes of the samples behind each part. Smaller ones make trials quicker and ranks noisier.
 MOST_SYNTHETIC, TABLE_ROWS, PAIR_ROWS = 20_000, 25_000, 10_000

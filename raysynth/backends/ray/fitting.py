@@ -13,7 +13,7 @@ import torch
 from raysynth.backends.ray.pool import MetricPool
 from raysynth.errors import RaysynthError
 from raysynth.generators.base import ProcessGroup, State
-from raysynth.metrics.objective import Objective
+from raysynth.metrics.core.settings import Objective
 from raysynth.synthesizer import Progress, Synthesizer
 
 # Every report has `epoch`, `epochs`, `node`, `cpu_seconds`, and the new points of the loss `curve`

@@ -11,7 +11,7 @@ from ray.util import ActorPool
 from raysynth.backends.ray.resources import CapacityWatch, WorkerResources
 from raysynth.errors import RaysynthError
 from raysynth.metrics.core.reference import Reference, Task
-from raysynth.metrics.objective import Objective, rows_to_score, score_trial
+from raysynth.metrics.core.settings import Objective
 from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer
 
@@ -31,6 +31,9 @@ class Scorer:
     def score(
         self, real: Handle, model: Synthesizer, objective: Objective, seed: int
     ) -> dict[str, float]:
+        # Imported here, as the workers that train hold this class and need no metric.
+        from raysynth.metrics.objective import rows_to_score, score_trial
+
         reference = self._fetch("real", real)
         synthetic = model.sample(rows_to_score(len(reference.holdout), objective), seed)
         return score_trial(reference, reference.train.read_like(synthetic), objective, 0)

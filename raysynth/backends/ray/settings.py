@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from raysynth.metrics.objective import Objective
+from raysynth.metrics.core.settings import Objective
 from raysynth.settings import Settings
 
 DEFAULT_TRIALS = 8  # more find better settings, and each costs a fit

@@ -15,7 +15,6 @@ import torch
 import torch.distributed
 from ray.train import Checkpoint, CheckpointConfig, FailureConfig, RunConfig, ScalingConfig
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.torch import get_device
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -84,6 +83,8 @@ def fit_final(
 
 def _worker_loop(fit: FitTask, storage: CheckpointStore) -> None:
     if ray.get_gpu_ids():
+        from ray.train.torch import get_device  # slow to import
+
         torch.cuda.set_device(get_device())
     state = _latest_state(storage)
     group = _join_group()

@@ -9,6 +9,7 @@ from raysynth.errors import InputError
 from raysynth.settings import Settings
 from raysynth.survey.survey import Survey
 
+Objective = Literal["quality", "wasserstein"]  # by which a search ranks its trials
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda x: (x,) if isinstance(x, str) else x)]
 
 
