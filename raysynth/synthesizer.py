@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from raysynth.calibration.tables import Tables
 from raysynth.calibration.tilting import fit_tilting
 from raysynth.errors import InputError
 from raysynth.generators import DEFAULT, generator_class
@@ -109,11 +110,14 @@ class Synthesizer:
         trainer = generator.trainer(data.table, data.constraints, group or ProcessGroup(), rng)
         if start is not None and start.name == self.name:
             trainer.warm_start(start.model.graph.encoders, start.model.arrays)
+        tables = Tables.of_no_pairs(data.table.graph.starts[-1])
+        if kind.sequential and self.settings.calibrate:
+            tables = Tables.of(data.table, self.settings.policy, rng)
 
         def model() -> Model:
             arrays = trainer.arrays()
             tilting = fit_tilting(generator, arrays, data.table, data.constraints)
-            return Model.of(self.name, self.settings, survey, data, arrays, tilting)
+            return Model.of(self.name, self.settings, survey, data, arrays, tilting, tables)
 
         def report(epoch: Epoch) -> None:
             if callback is not None:

@@ -18,21 +18,26 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
+from raysynth.calibration.associations import (
+    COARSE,
+    GROUPS,
+    RANKING_ROWS,
+    classes_of,
+    most_related,
+)
+from raysynth.calibration.log_linear import Observed, fit_offsets
 from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.graph import Node
 from raysynth.encoding.table import TrainingTable
 from raysynth.generators.base import Arrays, Generator
-from raysynth.generators.features import Columns, coarse_classes, normal_scores, spikes
+from raysynth.generators.features import Columns, normal_scores, spikes
 
 PREFIX = "tilt."  # of the stored arrays' names
-MOST_ROWS, RANKING_ROWS = 60_000, 6_000  # a larger table is thinned, to bound the time
+MOST_ROWS = 60_000  # a larger table is thinned, to bound the time
 MOST_SPIKES = 32  # classes of labels; rarer ones share the last
-# A margin has up to 36 groups: the codes of one variable, 12 classes of a number, or 6 x 6 classes.
-GROUPS, NUMBER_GROUPS, COARSE = 36, 12, 6
 # These were tuned on acs and recs.
 MOST_RELATED, PAIRED = 60, 6  # earlier variables; the most related are also crossed with each other
-RELATED = 2.0  # standard deviations by which the chi-squared of two variables exceeds chance
 LIMITS = {1: 1.0, 2: 1.5}  # standard errors from which a gap is closed, by variables in the margin
 
 
@@ -104,11 +109,10 @@ def fit_tilting(
     tilting = Tilting()
     if not (generator.sequential and generator.settings.calibrate):
         return tilting
-    kept = np.argsort(table.households, kind="stable")
-    kept = kept[table.households[kept] % (1 + len(kept) // MOST_ROWS) == 0]
-    search = _Search(table, kept, generator.settings.min_households)
-    conditionals = generator.sampler(arrays, len(kept), np.random.default_rng(0))
-    choices = constraints.free_choices(search.states, table.heads[kept])
+    table = table.by_household(1 + len(table.weights) // MOST_ROWS)
+    search = _Search(table, generator.settings.min_households)
+    conditionals = generator.sampler(arrays, len(table.weights), np.random.default_rng(0))
+    choices = constraints.free_choices(table.states, table.heads)
     for node, (rows, packed) in zip(table.graph, choices, strict=True):
         if len(rows) >= 10 * search.least and (margins := search.margins(node, rows)):
             probabilities = conditionals.probabilities(node.place, rows) + np.float32(1e-20)
@@ -120,29 +124,18 @@ def fit_tilting(
 
 
 class _Search:
-    def __init__(self, table: TrainingTable, kept: np.ndarray, least: int) -> None:
-        self.states, self.least = table.states.take(kept, axis=1), least
-        self.weights, self.households = table.weights[kept], table.households[kept]
-        encoders = table.graph.encoders
-        self.fine = [_groups(one, NUMBER_GROUPS if one.bins else GROUPS) for one in encoders]
-        self.coarse = [_groups(one, COARSE) for one in encoders]
+    def __init__(self, table: TrainingTable, least: int) -> None:
+        self.states, self.least = table.states, least
+        self.weights, self.households = table.weights, table.households
+        self.fine = [classes_of(one) for one in table.graph.encoders]
+        self.coarse = [classes_of(one, COARSE) for one in table.graph.encoders]
         self.coarse_states = np.array(list(map(np.take, self.coarse, self.states)), dtype=np.int8)
 
     def margins(self, node: Node, rows: np.ndarray) -> list[dict[int, np.ndarray]]:
         """The related earlier variables, the strongest last; then pairs of the strongest."""
-        coarse = self.coarse_states[: node.place + 1].take(
-            rows[:: 1 + len(rows) // RANKING_ROWS], 1
-        )
-        cells = coarse[:-1] * np.int8(COARSE) + coarse[-1] + GROUPS * np.arange(node.place)[:, None]
-        counts = np.bincount(cells.ravel(), minlength=GROUPS * node.place).reshape(
-            -1, COARSE, COARSE
-        )
-        theirs, ours = counts.sum(2, keepdims=True), counts.sum(1, keepdims=True)
-        chi_squared = coarse.shape[1] * ((counts**2 / np.maximum(theirs * ours, 1)).sum((1, 2)) - 1)
-        freedom = ((theirs > 0).sum((1, 2)) - 1) * ((ours > 0).sum((1, 2)) - 1)
-        excess = (chi_squared - freedom) / np.sqrt(2 * np.maximum(freedom, 1))
-        related = np.argsort(-excess, kind="stable")[:MOST_RELATED]
-        related = related[excess[related] > RELATED].tolist()
+        rows = rows[:: 1 + len(rows) // RANKING_ROWS]
+        coarse = self.coarse_states[: node.place + 1].take(rows, axis=1)
+        related = most_related(coarse[-1], coarse[:-1], MOST_RELATED)
         pairs = combinations(related[:PAIRED], 2)
         return [{one: self.fine[one]} for one in reversed(related)] + [
             {first: COARSE * self.coarse[first], second: self.coarse[second]}
@@ -156,9 +149,6 @@ class _Search:
         margins: list[dict[int, np.ndarray]],
         probabilities: np.ndarray,
     ) -> Offsets | None:
-        # Imported here, as drawing rows does without numba.
-        from raysynth.calibration.log_linear import Observed, fit_offsets
-
         classes, count, scores = _features(node.encoder)
         pooled = probabilities.T @ np.eye(classes.max() + 1, dtype=np.float32)[classes]
         pooled = np.ascontiguousarray(pooled / pooled.sum(axis=1, keepdims=True))
@@ -175,10 +165,6 @@ class _Search:
         return Offsets.of([margins[i] for i in used], tables, classes) if tables else None
 
 
-def _groups(encoder: Encoder, most: int) -> np.ndarray:
-    return coarse_classes(encoder, np.array(encoder.shares), most)
-
-
 def _features(encoder: Encoder) -> tuple[np.ndarray, int, np.ndarray]:
     """Each state's class; how many of the classes are spikes; and the scores of the classes.
 
@@ -192,7 +178,7 @@ def _features(encoder: Encoder) -> tuple[np.ndarray, int, np.ndarray]:
     mass = np.bincount(classes, shares)
     if len(mass) < count + 2:
         return classes, len(mass), np.zeros((0, len(mass)))
-    amounts = np.append(np.zeros(len(encoder.labels)), [one.mean for one in encoder.bins])
+    amounts = np.nan_to_num(encoder.means)
     basis = np.array([np.bincount(classes, shares * x) / mass for x in (1, normal, amounts)])
     roots = np.sqrt(mass[count:] / mass[count:].sum())
     scores = np.linalg.qr((basis[:, count:] * roots).T)[0].T[1:] / roots
@@ -204,7 +190,7 @@ def _from_slopes(encoders: list[Encoder], place: int, slopes: Arrays) -> Offsets
     margins, scores = [], normal_scores(encoders[place]).astype(np.float32)
     for name in slopes:
         *others, last = map(int, name.split("."))
-        own = {last: _groups(encoders[last], COARSE if others else 24)}
-        margins.append({one: COARSE * _groups(encoders[one], COARSE) for one in others} | own)
+        own = {last: classes_of(encoders[last], COARSE if others else 24)}
+        margins.append({one: COARSE * classes_of(encoders[one], COARSE) for one in others} | own)
     tables = [np.multiply.outer(one, scores) for one in slopes.values()]
     return Offsets.of(margins, tables, np.where(scores != 0, np.arange(len(scores)), -1))

@@ -3,6 +3,7 @@
 # A line here (module.Class) adds a constraint to fit, sample, rules and the stored model.
 CONSTRAINTS = [
     "formulas.FormulaConstraint",
+    "residuals.Residuals",
     "structural_zeros.StructuralZeros",
     "written.WrittenRules",
 ]

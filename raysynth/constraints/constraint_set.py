@@ -91,6 +91,8 @@ class ConstraintSet:
             free &= node.role != Role.DERIVED
             if node.gate:
                 free &= ~np.isin(states[node.gate.place], list(node.formulas))
+            if node.residual:
+                free &= states[node.residual.place] < len(node.residual.encoder.labels)
             rows = np.flatnonzero(free)
             is_open = mask.open_states(node, rows)
             # A few households may lie in a structural zero. Nothing is learned from their answer.

@@ -5,12 +5,12 @@ two of its rows are of one household, so a count of rows is a count of household
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
+from raysynth.constraints.dependencies import Dependencies
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
-from raysynth.encoding.graph import CONSTANT, Formula, Formulas, terms_of
+from raysynth.encoding.graph import CONSTANT, Forecast, Formula, Formulas, terms_of
 from raysynth.encoding.rounding import count_decimals
 
 SEARCHED_ROWS = 5_000
@@ -28,7 +28,7 @@ def solved(equations: Iterable[Formula], names: Sequence[str]) -> Formulas:
     for equation in equations:
         terms = terms_of(equation)
         for result in reversed(names) if len(terms) > 1 and terms <= {*names} else ():
-            if result in terms and _independent(found, [*terms - {result}], result).all():
+            if result in terms and terms & Dependencies(found).dependents(result) == {result}:
                 formula = {k: -c / equation[result] for k, c in equation.items() if k != result}
                 found.setdefault(result, []).append(formula)
                 break
@@ -42,9 +42,9 @@ def find_formulas(
     levels: Mapping[str, int],
     policy: Policy,
     rng: np.random.Generator,
-) -> Formulas:
+) -> Dependencies:
     """Those that are `known`, and those that the numbers show. No term is of a later level."""
-    found = dict(known)
+    found = Dependencies(dict(known))
     if len(numbers) < 2:
         return found
     names = [*numbers, CONSTANT]
@@ -55,16 +55,49 @@ def find_formulas(
     fullest = np.lexsort(
         [-np.log1p(np.abs(values)).mean(axis=1), -np.count_nonzero(values, axis=1)]
     )
+    unsigned = {
+        name for name, one in numbers.items() if not policy.is_frequent(households[one < 0])
+    }
     for indices, share in ((fullest, IDENTITY_SHARE), (range(len(names)), MIN_SHARE)):
         for index in indices:
-            if names[index] not in (CONSTANT, *found):
-                sample = values[:, _telling_rows(values[index], households, rng)]
-                usable = _independent(found, names, names[index])
-                usable &= [levels.get(name, 0) <= levels.get(names[index], 0) for name in names]
-                for row in _search(sample, index, steps[index], usable, share, policy):
-                    formula = {names[term]: float(row[term]) for term in np.flatnonzero(row)}
-                    found.setdefault(names[index], []).append(formula)
+            name, identity = names[index], share == IDENTITY_SHARE
+            if name in (CONSTANT, *found.formulas) or (identity and name in found.forecasts):
+                continue
+            sample = values[:, _telling_rows(values[index], households, rng)]
+            barred, level = found.dependents(name), levels.get(name, 0)
+            usable = np.array([n not in barred and levels.get(n, 0) <= level for n in names])
+            for row in _search(sample, index, steps[index], usable, share, policy):
+                formula = {names[term]: float(row[term]) for term in np.flatnonzero(row)}
+                parts = [term for term, c in formula.items() if c < 0 and term != CONSTANT]
+                if parts and unsigned >= {name, *parts}:
+                    _add_remainder(found, name, formula, parts, levels)
+                else:
+                    found.formulas.setdefault(name, []).append(formula)
     return found
+
+
+def _add_remainder(
+    found: Dependencies, name: str, formula: Formula, parts: list[str], levels: Mapping[str, int]
+) -> None:
+    """Add name = whole - parts, where no amount is negative, in a form that cannot overdraw.
+
+    If the whole is one column whose own formula only lacks `name`, that formula is completed.
+    Otherwise each part is drawn as a share of what is left (stick-breaking). If a part is computed
+    already, neither works: the difference would be noise, so the formula is left out.
+    """
+    whole = {term: c for term, c in formula.items() if term not in parts}
+    if any(levels.get(part, 0) != levels.get(name, 0) for part in parts):
+        return
+    (total, factor), *others = whole.items() or [(CONSTANT, 0.0)]
+    if not others and terms_of(*found.formulas.get(total, ())) == {*parts}:
+        if name not in found.dependents(total):
+            found.formulas[total] = [{p: -formula[p] / factor for p in parts} | {name: 1 / factor}]
+    elif not any(found.parents(part) or found.dependents(part) & {*whole} for part in parts):
+        found.formulas.setdefault(name, []).append(formula)
+        for part in parts:
+            left = {term: c / -formula[part] for term, c in whole.items()}
+            found.forecasts[part] = Forecast("share", left)
+            whole[part] = formula[part]
 
 
 def _telling_rows(
@@ -80,20 +113,6 @@ def step_of(values: np.ndarray) -> float:
     return 10.0 ** -count_decimals(
         distinct, rows, Policy(max(MIN_HOUSEHOLDS, 1 + len(values) // 100))
     )
-
-
-def _independent(found: Formulas, names: list[str], result: str) -> np.ndarray:
-    """Which variables can be terms of this result without making a circle."""
-    graph = {name: terms_of(*some) for name, some in found.items()}
-
-    def allowed(term: str) -> bool:
-        try:
-            TopologicalSorter({**graph, result: {term}}).prepare()
-        except CycleError:
-            return False
-        return True
-
-    return np.array([name != result and (name not in graph or allowed(name)) for name in names])
 
 
 def _search(
@@ -136,7 +155,7 @@ def _find_sums(
         if not candidates:
             break
         best = max(candidates, key=lambda c: matches(c @ sample, target, step).sum())
-        if _beyond_chance(best @ sample, target, step) < needed:
+        if _beyond_chance(best @ sample, target, np.roll(target, 1), step) < needed:
             break
         found.append(best)
         sample = sample[:, ~matches(best @ sample, target, step)]
@@ -161,10 +180,18 @@ def _find_rates(
 
 
 def _beyond_chance(
-    computed: np.ndarray, target: np.ndarray, step: float, rate: bool = False
+    computed: np.ndarray, target: np.ndarray, others: np.ndarray, step: float, rate: bool = False
 ) -> int:
-    by_chance = matches(computed, np.roll(target, 1), step, rate).sum()
+    """The rows that match, less twice those that match the results of `others`."""
+    by_chance = matches(computed, others, step, rate).sum()
     return int(matches(computed, target, step, rate).sum() - 2 * by_chance)
+
+
+def _neighbours(values: np.ndarray) -> np.ndarray:
+    """For each value, the one that is a twentieth of the ranks lower."""
+    order, found = np.argsort(values, kind="stable"), np.empty(len(values))
+    found[order] = np.roll(values[order], 1 + len(values) // 20)
+    return found
 
 
 def _rates(
@@ -179,8 +206,9 @@ def _rates(
         rate = _tidy(float(np.median(ratios[start : ends[start]])))
         hit = matches(rate * term, target, step, rate=True)
         beside = matches(rate * (1 + 4 * RATE_WIDTH) * term, target, step, rate=True)
-        gain = _beyond_chance(rate * term, target, step, rate=True) - 3 * beside.sum()
-        # Round amounts such as 500 and 1,000 have simple ratios by chance, but few distinct values.
+        # Round amounts such as 500 and 1,000 have simple ratios by chance, and so do neighbours.
+        others = np.roll(target, 1) if rate == 1 else _neighbours(target)
+        gain = _beyond_chance(rate * term, target, others, step, rate=True) - 3 * beside.sum()
         if (
             gain < (needed if rates else MIN_MATCHES)
             or len(np.unique(target[hit])) < MIN_MATCHES / 4

@@ -12,13 +12,13 @@ from raysynth.constraints.base import Constraint, PartialRows
 from raysynth.constraints.conditions import quoted_name
 from raysynth.constraints.formula_search import matches, step_of
 from raysynth.encoding.graph import (
+    BINDING_SHARE,
     CONSTANT,
     FREE,
     Formula,
-    Formulas,
     Node,
     Role,
-    gate_name,
+    evaluate,
     terms_of,
 )
 from raysynth.survey.variable import Variable
@@ -28,7 +28,7 @@ class FormulaConstraint(Constraint):
     def compute(self, rows: PartialRows, node: Node, numbers: np.ndarray) -> None:
         for formula, following in _following(rows, node):
             terms = {term: rows.numbers[term][following] for term in terms_of(formula)}
-            numbers[following] = _evaluate(formula, terms)
+            numbers[following] = evaluate(formula, terms)
 
     def settle(
         self, rows: PartialRows, node: Node, wanted: np.ndarray, fixed: Mapping[str, np.ndarray]
@@ -75,11 +75,6 @@ def _following(rows: PartialRows, node: Node) -> list[tuple[Formula, np.ndarray]
     return [(formula, np.flatnonzero(gate == state)) for state, formula in node.formulas.items()]
 
 
-def _evaluate(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
-    parts = [c * np.nan_to_num(numbers[term]) for term, c in formula.items() if term != CONSTANT]
-    return np.sum(parts, axis=0) + formula.get(CONSTANT, 0)
-
-
 def _spell(formula: Formula) -> str:
     text = ""
     for term, coefficient in formula.items():
@@ -90,29 +85,20 @@ def _spell(formula: Formula) -> str:
     return text.removeprefix(" + ").strip()
 
 
-def with_gates(variables: Mapping[str, Variable], formulas: Formulas) -> dict[str, Variable]:
-    """The variables in drawing order: as in the file, but each result after its terms and gate."""
-    ordered: dict[str, Variable] = {}
+def gate_of(variables: Mapping[str, Variable], name: str, formulas: list[Formula]) -> Variable:
+    """A row in which both sides are 0 says nothing for a formula, so it follows an identity only.
 
-    def place(name: str) -> None:
-        if name in ordered:
-            return
-        if name in formulas:
-            for term in filter(terms_of(*formulas[name]).__contains__, variables):
-                place(term)
-            ordered[gate_name(name)] = _gate(variables, name, formulas[name])
-        ordered[name] = variables[name]
-
-    for name in variables:
-        place(name)
-    return ordered
-
-
-def _gate(variables: Mapping[str, Variable], name: str, formulas: list[Formula]) -> Variable:
+    Otherwise a formula of a mostly empty column would seem to hold nearly always.
+    """
     numbers = {key: one.numbers for key, one in variables.items() if one.numbers is not None}
-    step = step_of(np.nan_to_num(numbers[name]))
-    codes = np.full(len(numbers[name]), len(formulas), dtype=np.int32)
+    result, step = numbers[name], step_of(np.nan_to_num(numbers[name]))
+    codes, empty = np.full(len(result), len(formulas), dtype=np.int32), np.zeros(len(result), bool)
     for index, formula in reversed(list(enumerate(formulas))):
         rate = len(formula) == 1 and 1 not in formula.values()
-        codes[matches(_evaluate(formula, numbers), numbers[name], step, rate)] = index
+        following = matches(evaluate(formula, numbers), result, step, rate)
+        codes[following] = index
+        empty |= following & (result == 0)
+    telling = codes[~empty & ~np.isnan(result)]
+    if (telling < len(formulas)).sum() <= BINDING_SHARE * len(telling):
+        codes[empty] = len(formulas)
     return Variable(codes, (*map(str, range(len(formulas))), FREE))

@@ -14,6 +14,7 @@ from scipy.special import gammainccinv
 
 from raysynth.constraints.base import Arrays, Constraint, RuleSearch
 from raysynth.constraints.conditions import Condition
+from raysynth.constraints.empty_regions import GRID, NONE, TableSide, TwoWayTable, grade_regions
 from raysynth.constraints.mask import WORD, Mask, pack, unpack, words_of
 from raysynth.disclosure.policy import count_households
 from raysynth.encoding.encoder import Encoder
@@ -64,9 +65,6 @@ class StructuralZeros(Constraint):
 
 def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
     """Flags of all structural zeros and of the hard ones, states by states."""
-    # Imported here, as drawing rows does without numba.
-    from raysynth.constraints.empty_regions import TableSide, TwoWayTable, grade_regions
-
     table, exempt, bands, evidence, policy = search
     graph, starts = table.graph, table.graph.starts
     owner = np.repeat(np.arange(len(table.states)), np.diff(starts))
@@ -141,8 +139,6 @@ def _loosen(zeros: np.ndarray, amounts: np.ndarray, owner: np.ndarray) -> None:
 
 def _blocks(encoder: Encoder) -> tuple[np.ndarray, np.ndarray]:
     """A side's `on_grid`, and the runs of its states that are judged together."""
-    from raysynth.constraints.empty_regions import GRID, NONE
-
     size, first = encoder.size, len(encoder.labels)
     zero, positive = first + np.searchsorted(np.sign(encoder.ranges.sum(axis=0)), [0, 1])
     places = np.arange(size + 1)

@@ -1,10 +1,16 @@
 """Hot-deck replacement: a rare answer is replaced by that of a similar respondent, the donor."""
 
+import re
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 MATCHED_VARIABLES = 6
 COMPARED_PAIRS = 4_000  # of rows, to choose the variables on which to match
+FIXED = 0.9  # of the pairs that agree on a variable beyond chance, for another to fix it
+NESTED_LABELS = 20  # a classification has at least so many
 
 
 def hot_deck(
@@ -12,23 +18,42 @@ def hot_deck(
     variable: int,
     rare: np.ndarray,
     eligible: np.ndarray,
+    branches: Sequence[np.ndarray],
     weights: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A donor's answer for each `rare` row. `states` is variables by rows.
 
-    Donors are `eligible` rows. They are matched on the variables that this one predicts best, for
-    as many of them as leave a donor. A rare occupation thus becomes another of the same industry.
+    Donors are `eligible` rows. They are matched on as many of these as leave a donor: the variables
+    that this one fixes, its `branches` if it is a nested code, and the others that it predicts
+    best. A rare occupation thus becomes a sibling, of the same industry. Uncommon answers are
+    preferred, so that the shares of the common ones stay right.
     """
     recipients, donors = np.flatnonzero(rare), np.flatnonzero(eligible)
-    rows = np.concatenate([recipients, donors])
+    rows, given = np.concatenate([recipients, donors]), states[variable, donors]
+    chances = weights[donors] / np.bincount(given)[given] ** 2.0
+    others, gains = _best_predicted(states, variable, donors, rng)
+    keys = [*states[others[gains >= FIXED]], *branches, *states[others[gains < FIXED]]]
     cell = np.zeros(len(rows), dtype=np.int64)
-    chosen = _draw_within(cell, len(recipients), weights[donors], rng)
-    for other in _best_predicted(states, variable, donors, rng):
-        cell = pd.factorize(cell * (int(states[other].max()) + 2) + states[other, rows])[0]
-        closer = _draw_within(cell, len(recipients), weights[donors], rng)
+    chosen = _draw_within(cell, len(recipients), chances, rng)
+    for key in keys:
+        cell = pd.factorize(cell * (int(key.max()) + 2) + key[rows])[0]
+        closer = _draw_within(cell, len(recipients), chances, rng)
         chosen = np.where(closer < 0, chosen, closer)
-    return states[variable, donors[chosen]]
+    return given[chosen]
+
+
+def branches_of(labels: Sequence[str], codes: np.ndarray) -> list[np.ndarray]:
+    """Each row's first character, first two, and so on; none unless labels look like such codes.
+
+    Shorter codes of digits alone have lost their leading zeros, as 110 for 0110.
+    """
+    coded = [label for label in labels if re.fullmatch(r"[A-Z]{0,2}\d[\d.A-Z]*", label)]
+    if len(coded) < max(NESTED_LABELS, 0.9 * len(labels)):
+        return []
+    width = Counter(map(len, coded)).most_common(1)[0][0]
+    padded = pd.Series([one.zfill(width) if one.isdecimal() else one for one in labels])
+    return [pd.factorize(padded.str[:length])[0][codes] for length in range(1, width)]
 
 
 def _draw_within(
@@ -45,8 +70,8 @@ def _draw_within(
 
 def _best_predicted(
     states: np.ndarray, variable: int, rows: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Other variables, by how much more often two rows agree on them if they agree on this one."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Other variables, and how much more often two rows agree on them if they agree on this one."""
     shuffled = rng.permutation(rows)
     ordered = shuffled[np.argsort(states[variable, shuffled], kind="stable")]
     pairs = rng.integers(len(rows), size=COMPARED_PAIRS)
@@ -54,4 +79,5 @@ def _best_predicted(
     chance = (states[:, shuffled[pairs]] == states[:, shuffled[pairs - 1]]).mean(axis=1)
     gain = (alike - chance) / (1.01 - chance)
     gain[variable] = -np.inf
-    return np.argsort(-gain)[: min(MATCHED_VARIABLES, len(gain) - 1)]
+    best = np.argsort(-gain)[: min(MATCHED_VARIABLES, len(gain) - 1)]
+    return best, gain[best]

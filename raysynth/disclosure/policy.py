@@ -61,7 +61,10 @@ class Policy:
         self, cells: np.ndarray, households: np.ndarray, contributions: np.ndarray, size: int
     ) -> np.ndarray:
         """Flags the cells whose sums pass both rules."""
-        holders, totals, largest = _summarise(cells, households, np.abs(contributions), size)
+        return self.passes(*_summarise(cells, households, np.abs(contributions), size))
+
+    def passes(self, holders: np.ndarray, totals: np.ndarray, largest: np.ndarray) -> np.ndarray:
+        """Both rules, from each cell's households, its total, and its largest household's part."""
         return (holders >= self.min_households) & (2 * largest <= totals)
 
     def cell_shares(

@@ -37,6 +37,11 @@ class Encoder:
         """The lowest and the highest end of each bin, as two rows."""
         return np.array([[one.low for one in self.bins], [one.high for one in self.bins]])
 
+    @cached_property
+    def means(self) -> np.ndarray:
+        """Of each state's numbers; NaN for a label."""
+        return np.array([np.nan] * len(self.labels) + [one.mean for one in self.bins])
+
     def encode(self, variable: Variable) -> np.ndarray:
         """The state of each row; for a number, that of the nearest bin."""
         states = variable.codes_in(self.labels, UNKNOWN)

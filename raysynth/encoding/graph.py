@@ -4,8 +4,9 @@ Beside the survey's columns, a model has hidden variables that are never written
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from raysynth.encoding.encoder import Encoder
 
 Formula = dict[str, float]  # a coefficient for each term; a term that is not a number counts as 0
 Formulas = dict[str, list[Formula]]  # by result, in order of preference
+ForecastKind = Literal["gap", "ratio", "share", "range"]
 
 CONSTANT = "(constant)"  # a term that is always 1
 FREE = "free"  # a gate's label where no formula holds; its other labels number the formulas
@@ -24,6 +26,7 @@ class Role(Enum):
     ANSWER = auto()  # a column of the survey
     WEIGHT_CLASS = auto()  # the class of the row's sampling weight
     GATE = auto()  # says which formula gives another variable in this row, if any
+    RESIDUAL = auto()  # of another variable from its forecast
     AUXILIARY = auto()  # drawn to tie a household together: its size, or an age gap
     DERIVED = auto()  # computed from other members, and never drawn
 
@@ -38,6 +41,19 @@ class Level(IntEnum):
     CLOSING = 4  # household variables that follow from the totals, such as an income decile
 
 
+@dataclass(frozen=True)
+class Forecast:
+    """What a number is drawn relative to; `constraints.residuals` has an example of each kind."""
+
+    kind: ForecastKind
+    base: Formula  # for a range, its one term is the categorical variable
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # by that one's label
+
+    @property
+    def parents(self) -> set[str]:
+        return terms_of(self.base)
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     encoder: Encoder
@@ -47,6 +63,8 @@ class Node:
     span: slice  # of its states, in the list of all variables' states
     gate: "Node | None"
     formulas: Mapping[int, Formula]  # by the state of the gate
+    residual: "Node | None"
+    forecast: Forecast | None
 
     @property
     def name(self) -> str:
@@ -72,13 +90,15 @@ class VariableGraph:
         encoders: list[Encoder],
         answers: Collection[str],
         formulas: Formulas,
+        forecasts: dict[str, Forecast],
         levels: Mapping[str, Level] | None,
     ) -> None:
         """`answers` names the survey's columns. `levels` is None where rows are persons alone."""
-        self.encoders, self.formulas = encoders, formulas
+        self.encoders, self.formulas, self.forecasts = encoders, formulas, forecasts
         self.starts = np.cumsum([0, *(encoder.size for encoder in encoders)])  # of each span
         self._nodes: dict[str, Node] = {}
         roles = dict.fromkeys(map(gate_name, formulas), Role.GATE)
+        roles |= dict.fromkeys(map(residual_name, forecasts), Role.RESIDUAL)
         roles |= {WEIGHT_CLASS: Role.WEIGHT_CLASS} | dict.fromkeys(answers, Role.ANSWER)
         for place, encoder in enumerate(encoders):
             name = encoder.name
@@ -88,8 +108,9 @@ class VariableGraph:
             labels = enumerate(gate.encoder.labels if gate else ())
             own = {state: formulas[name][int(label)] for state, label in labels if label.isdigit()}
             span = slice(*self.starts[place : place + 2].tolist())
+            role, residual = roles.get(name, hidden), self._nodes.get(residual_name(name))
             self._nodes[name] = Node(
-                encoder, roles.get(name, hidden), level, place, span, gate, own
+                encoder, role, level, place, span, gate, own, residual, forecasts.get(name)
             )
 
     def __iter__(self) -> Iterator[Node]:
@@ -107,6 +128,15 @@ class VariableGraph:
 
 def gate_name(result: str) -> str:
     return f"(formula of {result})"
+
+
+def residual_name(number: str) -> str:
+    return f"(residual of {number})"
+
+
+def evaluate(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
+    parts = [c * np.nan_to_num(numbers[term]) for term, c in formula.items() if term != CONSTANT]
+    return np.sum(parts, axis=0) + formula.get(CONSTANT, 0)
 
 
 def terms_of(*formulas: Formula) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysynth.disclosure.hot_deck import hot_deck
+from raysynth.disclosure.hot_deck import branches_of, hot_deck
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.encoder import UNKNOWN, Encoder, fit_encoder
 from raysynth.encoding.graph import VariableGraph
@@ -30,6 +30,13 @@ class TrainingTable:
     heads: np.ndarray  # flags the one row of each household that speaks for it
     random_numbers: np.ndarray | None = None  # permanent ones, as in the survey's design
 
+    def by_household(self, stride: int = 1) -> "TrainingTable":
+        """The rows of every `stride`-th household, with those of one household together."""
+        rows = np.argsort(self.households, kind="stable")
+        rows = rows[self.households[rows] % stride == 0]
+        columns = (one[rows] for one in (self.weights, self.households, self.heads))
+        return TrainingTable(self.graph, self.states.take(rows, axis=1), *columns)
+
 
 def encode_variables(
     variables: Mapping[str, Variable],
@@ -50,7 +57,8 @@ def encode_variables(
     for place, (encoder, _, capped) in enumerate(fitted):
         rare = states[place] == UNKNOWN
         if rare.any():
-            states[place, rare] = _replacements(encoder, states, place, weights, rng)
+            answers = variables[encoder.name]
+            states[place, rare] = _replacements(encoder, answers, states, place, weights, rng)
         shares = policy.cell_shares(states[place], households, weights, encoder.size)
         encoder.shares = shares.tolist()
         moved = policy.shown_share(rare, households, weights)
@@ -61,7 +69,12 @@ def encode_variables(
 
 
 def _replacements(
-    encoder: Encoder, states: np.ndarray, place: int, weights: np.ndarray, rng: np.random.Generator
+    encoder: Encoder,
+    answers: Variable,
+    states: np.ndarray,
+    place: int,
+    weights: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray | int:
     """Rare answers get a donor's. They become blank only if the variable has no frequent answer."""
     rare = states[place] == UNKNOWN
@@ -71,7 +84,8 @@ def _replacements(
     if not eligible.any():
         encoder.labels = (MISSING,)
         return 0
-    return hot_deck(states, place, rare, eligible, weights, rng)
+    branches = [] if encoder.numeric else branches_of(answers.labels, answers.codes)
+    return hot_deck(states, place, rare, eligible, branches, weights, rng)
 
 
 def _protection(

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from raysynth.calibration.tables import Tables
 from raysynth.calibration.tilting import Tilting
 from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.encoding.graph import WEIGHT_CLASS, VariableGraph
@@ -35,6 +36,7 @@ class Model:
     margins: np.ndarray
     arrays: Arrays  # the generator's
     tilting: Tilting
+    tables: Tables
 
     @classmethod
     def of(
@@ -45,6 +47,7 @@ class Model:
         preprocessed: Preprocessed,
         arrays: Arrays,
         tilting: Tilting,
+        tables: Tables,
     ) -> "Model":
         table, constraints, plan, margins, protections = preprocessed
         graph, class_shares = table.graph, []
@@ -65,6 +68,7 @@ class Model:
             margins,
             arrays,
             tilting,
+            tables,
         )
 
     @property

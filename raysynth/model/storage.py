@@ -15,10 +15,11 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from raysynth.atomic import check_free, restore_interrupted, staged
+from raysynth.calibration.tables import Tables
 from raysynth.calibration.tilting import PREFIX, Tilting
 from raysynth.constraints.constraint_set import ConstraintSet, constraint_classes
 from raysynth.encoding.encoder import Encoder, set_precisions
-from raysynth.encoding.graph import VariableGraph
+from raysynth.encoding.graph import Forecast, VariableGraph
 from raysynth.encoding.table import Protection
 from raysynth.errors import InputError
 from raysynth.generators import generator_class
@@ -59,9 +60,11 @@ def write_model(model: Model, path: Path, overwrite: bool) -> None:
         "protections": {name: asdict(one) for name, one in model.protections.items()},
         "encoders": [encoder.to_json() for encoder in graph.encoders],
         "formulas": graph.formulas,
+        "forecasts": {name: asdict(one) for name, one in graph.forecasts.items()},
         "households": model.plan and {"stages": levels, **asdict(model.plan)},
     }
     tensors = model.arrays | model.constraints.arrays | model.tilting.arrays()
+    tensors |= model.tables.arrays()
     tensors["margins"] = model.margins
     tensors = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
     with staged(path, overwrite) as folder:
@@ -131,9 +134,12 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
     encoders = [Encoder.from_json(encoder) for encoder in stored.pop("encoders")]
     set_precisions(encoders, schema)
     plan, formulas = stored.pop("households"), stored.pop("formulas")
-    graph = VariableGraph(encoders, stored["variables"], formulas, plan and plan.pop("stages"))
+    forecasts = {name: Forecast(**one) for name, one in stored.pop("forecasts", {}).items()}
+    levels = plan and plan.pop("stages")
+    graph = VariableGraph(encoders, stored["variables"], formulas, forecasts, levels)
     learned = {name: arrays.pop(name) for kind in constraint_classes() for name in kind.stored}
     tilts = {name: arrays.pop(name) for name in list(arrays) if name.startswith(PREFIX)}
+    tables = Tables.taken_from(arrays, graph.starts[-1])
     return Model(
         settings=generator_class(stored["name"]).Settings.parse(settings),
         schema=schema,
@@ -143,5 +149,6 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
         margins=arrays.pop("margins"),
         arrays=arrays,
         tilting=Tilting.from_arrays(encoders, tilts),
+        tables=tables,
         **stored,
     )

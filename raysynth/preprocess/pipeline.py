@@ -8,23 +8,24 @@ from pydantic import Field
 from raysynth.constraints.bands import find_bands
 from raysynth.constraints.base import RuleSearch
 from raysynth.constraints.constraint_set import ConstraintSet
+from raysynth.constraints.dependencies import Dependencies
 from raysynth.constraints.formula_search import find_formulas, solved
-from raysynth.constraints.formulas import with_gates
 from raysynth.constraints.written import parse_rule
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
 from raysynth.encoding.encoder import set_precisions
 from raysynth.encoding.graph import (
     WEIGHT_CLASS,
-    Formulas,
     Level,
     VariableGraph,
     gate_name,
+    residual_name,
     terms_of,
 )
 from raysynth.encoding.table import Protection, TrainingTable, encode_variables
 from raysynth.errors import InputError
 from raysynth.groups.layout import HouseholdLayout, lay_out, usable_sizes
 from raysynth.groups.plan import GAP, HEAD, HouseholdPlan, carried_name
+from raysynth.preprocess.computed import ComputedNumbers
 from raysynth.preprocess.weight_class import weight_classes
 from raysynth.settings import Settings
 from raysynth.survey.members import owners, positions
@@ -102,26 +103,30 @@ def preprocess(
         heads = positions(layout.sizes) == 1
         numbers = None if numbers is None else numbers[layout.rows]
 
-    # 2. Find what must be known before binning: formulas, and the edges of bands.
+    # 2. Find what must be known before binning: formulas, the edges of bands, and forecasts.
     studied = {name: variable for name, variable in variables.items() if name in ruled}
-    formulas = _formulas(survey, studied, households, layout, policy, rng)
+    found = _formulas(survey, studied, households, layout, policy, rng)
     bands = find_bands(studied, households, policy)
     breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
+    computed, levels = ComputedNumbers.of(variables, found), layout.levels if layout else {}
+    computed.add_forecasts(studied, bands, levels, weights, households, policy, rng)
 
-    # 3. Add the formulas' gates and the weight's class, and put all in drawing order.
-    variables = with_gates(variables, formulas)
+    # 3. Add the gates, the residuals and the weight's class, and put all in drawing order.
+    variables = computed.in_order()
     if sequential:
         variables = {WEIGHT_CLASS: weight_classes(weights, households, policy), **variables}
-    levels = {WEIGHT_CLASS: Level.HOUSEHOLD} | layout.levels if layout else None
     if levels:
-        levels |= {gate_name(name): levels[name] for name in formulas}
+        hidden = {f(name): one for name, one in levels.items() for f in (gate_name, residual_name)}
+        levels = {WEIGHT_CLASS: Level.HOUSEHOLD} | levels | hidden
 
     # 4. Top-code, bin, and replace rare answers.
     encoders, states, protections = encode_variables(
         variables, weights, households, breaks, settings.bins, policy, rng
     )
     set_precisions(encoders, survey.schema)
-    graph = VariableGraph(encoders, survey.variables, formulas, levels)
+    graph = VariableGraph(
+        encoders, survey.variables, found.formulas, found.forecasts, levels or None
+    )
     table = TrainingTable(graph, states, weights, households, heads, numbers)
 
     # 5. Learn the constraints, and the margins to calibrate to.
@@ -143,7 +148,7 @@ def _formulas(
     layout: HouseholdLayout | None,
     policy: Policy,
     rng: np.random.Generator,
-) -> Formulas:
+) -> Dependencies:
     """Written equations, household totals and the age gap, and then what the numbers show."""
     levels, plan = (layout.levels, layout.plan) if layout else ({}, None)
     numeric = [name for name, one in survey.variables.items() if one.numbers is not None]

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from raysynth.calibration.raking import Margins
-from raysynth.calibration.selection import fill, rank
+from raysynth.calibration.raking import LEAST_ROWS, Margins
+from raysynth.calibration.selection import Candidates, fill, select
 from raysynth.encoding.graph import Level
 from raysynth.errors import InputError, UnusableModelError
 from raysynth.model.model import Model
@@ -19,6 +19,7 @@ from raysynth.sampling.households import Households
 SMALLEST_PART = 2_048  # households; raking fewer would force the margins on them
 LARGEST_PART = 16_384
 CELLS_PER_PART = 40_000_000  # rows times states, which bounds the memory
+MOST_CANDIDATES = 2  # times the rows wanted; from more, a small sample would keep only usual ones
 LEAST_YIELD = 0.02  # of the draws must meet the constraints
 LEAST_IN_REGION = 1e-4  # of the households must lie in a region that is asked for
 TRIAL_HOUSEHOLDS = 64
@@ -40,25 +41,27 @@ class Sampler:
     ) -> tuple[Batch, Tally]:
         """`count` rows in whole households. `design` holds the weight classes' sample shares."""
         parts: list[Batch] = []
-        tally, margins, left = Tally(), self.margins(), count
-        spare = 1 + self.grouping.spare * margins.calibrate
+        tally, margins, model = Tally(), self.margins(), self.model
+        balanced = margins.calibrate and count >= LEAST_ROWS
         sizes, shares = self.grouping.sizes(margins)
-        mean_size = 1 / (shares @ (1 / sizes))
-        while left >= sizes[0] or not parts:
-            needed = left / mean_size * (tally.tried + 1) / (tally.usable + 1) * spare
+        count, mean_size = max(count, sizes[0]), 1 / (shares @ (1 / sizes))
+        wanted = count * (1 + self.grouping.spare * balanced)
+        # A few spare rows less are not worth another part.
+        while (held := sum(map(len, parts))) < (count + 3 * wanted) / 4:
+            needed = (wanted - held) / mean_size * (tally.tried + 1) / (tally.usable + 1)
             size = max(SMALLEST_PART, int(needed / np.ceil(needed / self.part_size)) + 1)
             rng = np.random.default_rng([*seed, len(parts)])
-            batch = self.part(size, rng, margins, tally, design)
-            # The last part may be used with only 3% to spare, as that saves drawing another.
-            wanted = left if left <= 0.97 * len(batch) else int(len(batch) / spare)
-            order = np.arange(len(batch.sizes))
-            if margins.calibrate and 0 < wanted < len(batch):
-                targets = [margins.of(0, self.graph[name]) for name in batch.states]
-                states = list(batch.states.values())
-                order = rank(states, targets, batch.person_weights, batch.sizes, wanted, rng)
-            parts.append(batch.take(fill(order, batch.sizes, max(wanted, sizes[0]))))
-            left -= len(parts[-1])
-        return Batch.joined(parts), tally
+            parts.append(self.part(size, rng, margins, tally, design))
+        batch = Batch.joined(parts)
+        parts.clear()
+        if not balanced:
+            return batch.take(fill(np.arange(len(batch.sizes)), batch.sizes, count)), tally
+        if len(batch) > MOST_CANDIDATES * count:
+            batch = batch.take(np.flatnonzero(np.cumsum(batch.sizes) <= MOST_CANDIDATES * count))
+        states = {self.graph[name]: column for name, column in batch.states.items()}
+        rows = Candidates(states, batch.person_weights, batch.sizes)
+        kept = select(rows, model.tables, model.margins[0], model.rows, count, rng)
+        return batch.take(kept), tally
 
     def part(
         self,

@@ -1,0 +1,139 @@
+"""The search for numbers that follow an earlier variable more closely than a generator could.
+
+The test blurs a number, by shuffling it within each twelfth of its range. If that widens its
+residuals much, or breaks an order that real rows keep, it is drawn as a residual (`residuals`).
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from raysynth.constraints.formula_search import step_of
+from raysynth.disclosure.policy import Policy
+from raysynth.disclosure.rare_values import ValueCounts
+from raysynth.disclosure.top_coding import top_and_bottom_code
+from raysynth.encoding.binning import MAX_EXACT_VALUES
+from raysynth.encoding.graph import Forecast, ForecastKind
+from raysynth.encoding.rounding import count_decimals, heaping
+from raysynth.survey.variable import Variable
+
+SEARCHED_ROWS, LEAST_ROWS = 3_000, 200
+CLASSES = 12  # about as many as a generator tells apart, given another number
+CANDIDATES = 3  # the most correlated earlier numbers
+LEAST_CORRELATION = 0.8  # of ranks
+WIDENING, RANGE_WIDENING = 1.3, 2.0  # by blurring; the first was tuned on recs
+BROKEN_SHARE = 0.02  # of the rows break an order after blurring, for it to be a tight one
+RATIO_GAIN = 0.05  # in log likelihood per row, for a ratio to be preferred to a gap
+HEAPED_SHARE = 0.3  # rounded on purpose; only a gap between two such numbers keeps that
+
+
+def find_forecast(
+    numbers: np.ndarray,
+    earlier: Mapping[str, Variable],
+    weights: np.ndarray,
+    households: np.ndarray,
+    policy: Policy,
+    rng: np.random.Generator,
+) -> Forecast | None:
+    """`numbers` is NaN where a formula or a label stands in its place."""
+    held = np.flatnonzero(np.nan_to_num(numbers))
+    rows = rng.permutation(held)[: 4 * SEARCHED_ROWS]
+    rows = rows[np.sort(np.unique(households[rows], return_index=True)[1])][:SEARCHED_ROWS]
+    sample = numbers[rows]
+    if len(rows) < LEAST_ROWS or len(np.unique(sample)) <= MAX_EXACT_VALUES:
+        return None
+    ranks, heaped = _ranks(sample), _is_heaped(sample)
+    others = {n: one.numbers[rows] for n, one in earlier.items() if one.numbers is not None}
+    closeness = {name: _correlation(ranks, other) for name, other in others.items()}
+    for name in sorted(others, key=closeness.__getitem__, reverse=True)[:CANDIDATES]:
+        if closeness[name] >= LEAST_CORRELATION:
+            both = np.nan_to_num(others[name]) != 0
+            ours, theirs = sample[both], others[name][both]
+            may_scale = not heaped and bool((ours * theirs > 0).all())
+            kind = _gap_or_ratio(ours, theirs, may_scale, policy, rng)
+            if kind and (not heaped or _is_heaped(theirs)):
+                return Forecast(kind, {name: 1.0})
+    for name, one in () if heaped else earlier.items():
+        if one.numbers is None and _is_narrow(sample, ranks, one.codes[rows], rng):
+            real = numbers[held], weights[held], households[held]
+            if ranges := _ranges(one.take(held), *real, policy):
+                return Forecast("range", {name: 1.0}, ranges)
+    return None
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.Series(values).rank(pct=True).to_numpy()
+
+
+def _is_heaped(values: np.ndarray) -> bool:
+    return max(heaping(np.rint(values / step_of(values))), default=0) >= HEAPED_SHARE
+
+
+def _correlation(ranks: np.ndarray, other: np.ndarray) -> float:
+    """Spearman's, where the other has a number but 0; it must have one in a third of the rows."""
+    both = np.flatnonzero(np.nan_to_num(other))
+    if len(both) < max(LEAST_ROWS, len(ranks) / 3) or not np.ptp(other[both]) * np.ptp(ranks[both]):
+        return 0.0
+    return float(np.corrcoef(ranks[both], np.argsort(np.argsort(other[both])))[0, 1])
+
+
+def _blurred(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    classes, blurred = np.ceil(CLASSES * _ranks(values)), np.empty(len(values))
+    blurred[np.argsort(classes)] = values[np.lexsort([rng.random(len(values)), classes])]
+    return blurred
+
+
+def _spread(residuals: np.ndarray) -> float:
+    """The mean distance from the median. The farthest 5% count less, so no household decides."""
+    distances = np.abs(residuals - np.median(residuals))
+    return float(np.minimum(distances, np.quantile(distances, 0.95)).mean()) + 1e-12
+
+
+def _gap_or_ratio(
+    ours: np.ndarray, theirs: np.ndarray, may_scale: bool, policy: Policy, rng: np.random.Generator
+) -> ForecastKind | None:
+    forms: dict[ForecastKind, Callable[[np.ndarray], np.ndarray]] = {"gap": lambda x: x - theirs}
+    losses = {"gap": np.log(_spread(ours - theirs))}
+    if may_scale:
+        forms["ratio"] = lambda x: np.log(np.abs(x / theirs))
+        jacobian = np.log(np.abs(ours)).mean()
+        losses["ratio"] = np.log(_spread(forms["ratio"](ours))) + jacobian + RATIO_GAIN
+    kind, blurred = min(forms, key=losses.__getitem__), _blurred(ours, rng)
+    tight = any(
+        not policy.censored(int(breaks(ours, theirs).sum()))
+        and breaks(blurred, theirs).sum() >= max(BROKEN_SHARE * len(ours), LEAST_ROWS / 10)
+        for breaks in (np.less, np.greater)
+    )
+    widened = _spread(forms[kind](blurred)) >= WIDENING * _spread(forms[kind](ours))
+    return kind if tight or widened else None
+
+
+def _is_narrow(
+    values: np.ndarray, ranks: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+) -> bool:
+    """Whether blurring takes the numbers far out of their categories' own ranges."""
+    counts = np.maximum(np.bincount(codes), 1)
+    explained = (np.bincount(codes, ranks - ranks.mean()) ** 2 / counts).sum() / len(ranks)
+    if explained < LEAST_CORRELATION * ranks.var() or len(counts) > len(ranks) / 10:
+        return False
+    centres = pd.Series(values).groupby(codes).transform("median").to_numpy()
+    extents = pd.Series(np.abs(values - centres)).groupby(codes).transform("mean").to_numpy()
+    varies = extents > 0
+    distances = np.abs(_blurred(values, rng) - centres)[varies] / extents[varies]
+    return varies.mean() > 0.5 and np.minimum(distances, 20).mean() >= RANGE_WIDENING
+
+
+def _ranges(
+    by: Variable, numbers: np.ndarray, weights: np.ndarray, households: np.ndarray, policy: Policy
+) -> dict[str, tuple[float, float]]:
+    """Each category's bottom and top code, if it has enough households to have both."""
+    whole, ranges = ValueCounts.of(numbers, weights, households, policy), {}
+    decimals = count_decimals(whole.values, whole.holders, policy)
+    for code, rows in pd.Series(by.codes).groupby(by.codes).indices.items():
+        if len(np.unique(households[rows])) >= 4 * policy.min_households:
+            real = numbers[rows], weights[rows], households[rows]
+            own = ValueCounts.of(*real, policy)
+            coded = top_and_bottom_code(*real, own.values[own.frequent], decimals, policy)
+            ranges[by.labels[code]] = float(coded.min()), float(coded.max())
+    return ranges
