@@ -21,7 +21,7 @@ from raysynth.calibration.tables import Tables
 from raysynth.encoding.graph import Node
 
 # These were tuned on acs, eph and recs.
-SWEEPS = 3
+SWEEPS = 2
 OWN_VARIANCE = 0.5
 FEW_ROWS = 100  # a cell with so many synthetic rows counts half
 MARGIN_FACTOR = 3  # on the precision of the shares of single states

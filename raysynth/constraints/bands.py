@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from raysynth.disclosure.policy import Policy, roundest_between
 from raysynth.survey.variable import MISSING, Variable
@@ -54,19 +55,21 @@ def _breaks(
 
     A range leaves out the rare households at each end, so that none of them sets or spoils it.
     """
-    ranges = []
-    for code in np.unique(codes):
+    ranges: list[tuple[float, float]] = []
+    counts = np.bincount(codes)
+    for code in np.argsort(-counts)[: np.count_nonzero(counts)]:  # most pairs fail at the second
         numbers, homes = ascending[codes == code], households[codes == code]
-        firsts, lasts = (np.sort(np.unique(h, return_index=True)[1]) for h in (homes, homes[::-1]))
-        if len(firsts) >= 2 * policy.min_households:
+        if len(firsts := pd.unique(homes)) >= 2 * policy.min_households:
             inner = policy.min_households - 1
-            ranges.append((numbers[firsts[inner]], numbers[-1 - lasts[inner]]))
+            low = numbers[(homes == firsts[inner]).argmax()]
+            high = numbers[::-1][(homes[::-1] == pd.unique(homes[::-1])[inner]).argmax()]
+            if any(min((low, high), one)[1] > max((low, high), one)[0] for one in ranges):
+                return np.empty(0)
+            ranges.append((low, high))
     ranges.sort()
     ends, starts = [high for _, high in ranges[:-1]], [low for low, _ in ranges[1:]]
     breaks = []
     for end, start in zip(ends, starts, strict=True):
-        if end > start:
-            return np.empty(0)
         edge = end if end == start else _round_edge(end, start)
         # Whether the edge's own number belongs below or above, its bin tells.
         breaks += [edge, np.nextafter(edge, -np.inf)]

@@ -1,6 +1,6 @@
 """The search for numbers that follow an earlier variable more closely than a generator could.
 
-The test blurs a number, by shuffling it within each twelfth of its range. If that widens its
+The test blurs a number, by swapping values between rows of nearby ranks. If that widens its
 residuals much, or breaks an order that real rows keep, it is drawn as a residual (`residuals`).
 """
 
@@ -19,10 +19,10 @@ from raysynth.encoding.rounding import count_decimals, heaping
 from raysynth.survey.variable import Variable
 
 SEARCHED_ROWS, LEAST_ROWS = 3_000, 200
-CLASSES = 12  # about as many as a generator tells apart, given another number
+BLUR = 0.035  # standard deviation, in ranks from 0 to 1; about a generator's own imprecision
 CANDIDATES = 3  # the most correlated earlier numbers
 LEAST_CORRELATION = 0.8  # of ranks
-WIDENING, RANGE_WIDENING = 1.3, 2.0  # by blurring; the first was tuned on recs
+WIDENING, RANGE_WIDENING = 1.6, 2.0  # by blurring; the first was tuned on recs
 BROKEN_SHARE = 0.02  # of the rows break an order after blurring, for it to be a tight one
 RATIO_GAIN = 0.05  # in log likelihood per row, for a ratio to be preferred to a gap
 HEAPED_SHARE = 0.3  # rounded on purpose; only a gap between two such numbers keeps that
@@ -79,8 +79,8 @@ def _correlation(ranks: np.ndarray, other: np.ndarray) -> float:
 
 
 def _blurred(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    classes, blurred = np.ceil(CLASSES * _ranks(values)), np.empty(len(values))
-    blurred[np.argsort(classes)] = values[np.lexsort([rng.random(len(values)), classes])]
+    blurred = np.empty(len(values))
+    blurred[np.argsort(_ranks(values) + rng.normal(0, BLUR, len(values)))] = np.sort(values)
     return blurred
 
 

@@ -23,6 +23,11 @@ def words_of(node: Node) -> slice:
     return slice(node.span.start // WORD, (node.span.stop - 1) // WORD + 1)
 
 
+def own_bits(node: Node) -> np.ndarray:
+    """Those words, with only this variable's bits set."""
+    return pack(np.arange(words_of(node).start * WORD, node.span.stop) >= node.span.start)
+
+
 class Mask:
     def __init__(self, graph: VariableGraph, rows: int) -> None:
         self.words = np.zeros((-(-graph.starts[-1] // WORD), rows), dtype=np.uint32)
@@ -37,10 +42,8 @@ class Mask:
             self.words[first // WORD + word] |= table[word].take(states)
 
     def count_open(self, node: Node) -> np.ndarray:
-        start, end = node.span.start, node.span.stop
-        own = pack(np.arange(start // WORD * WORD, end) >= start)
-        closed = np.bitwise_count(self.words[words_of(node)] & own[:, None])
-        return end - start - closed.sum(axis=0, dtype=np.int32)
+        closed = np.bitwise_count(self.words[words_of(node)] & own_bits(node)[:, None])
+        return node.encoder.size - closed.sum(axis=0, dtype=np.int32)
 
     def open_states(self, node: Node, rows: np.ndarray) -> np.ndarray:
         """Flags, states by these rows."""

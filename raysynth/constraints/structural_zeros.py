@@ -15,7 +15,7 @@ from scipy.special import gammainccinv
 from raysynth.constraints.base import Arrays, Constraint, RuleSearch
 from raysynth.constraints.conditions import Condition
 from raysynth.constraints.empty_regions import GRID, NONE, TableSide, TwoWayTable, grade_regions
-from raysynth.constraints.mask import WORD, Mask, pack, unpack, words_of
+from raysynth.constraints.mask import WORD, Mask, own_bits, pack, unpack, words_of
 from raysynth.disclosure.policy import count_households
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.graph import Node, Role
@@ -36,9 +36,14 @@ class StructuralZeros(Constraint):
         mask.close(self._closed(node, hard), states, first)
 
     def conflicts(self, answers: Arrays, node: Node, rows: np.ndarray, hard: bool) -> np.ndarray:
-        given = [self.graph[name].span.start + states[rows] for name, states in answers.items()]
-        places = np.array(given, dtype=int).reshape(len(answers), len(rows))
-        words = self.arrays["firm" if hard else "exclusions"][:, words_of(node)][places]
+        words, starts = (
+            self.arrays["firm" if hard else "exclusions"][:, words_of(node)],
+            self.graph.starts,
+        )
+        closing = np.logical_or.reduceat((words & own_bits(node)).any(axis=1), starts[:-1])
+        names = {place: self.graph.encoders[place].name for place in np.flatnonzero(closing)}
+        given = [starts[p] + answers[name][rows] for p, name in names.items() if name in answers]
+        words = words[np.array(given, dtype=int).reshape(len(given), len(rows))]
         offset = node.span.start % WORD
         return unpack(words, offset + node.encoder.size)[..., offset:].sum(axis=0).T
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 MATCHED_VARIABLES = 6
-COMPARED_PAIRS = 4_000  # of rows, to choose the variables on which to match
+COMPARED_PAIRS = 1_500  # of rows, to choose the variables on which to match
 FIXED = 0.9  # of the pairs that agree on a variable beyond chance, for another to fix it
 NESTED_LABELS = 20  # a classification has at least so many
 
@@ -74,9 +74,11 @@ def _best_predicted(
     """Other variables, and how much more often two rows agree on them if they agree on this one."""
     shuffled = rng.permutation(rows)
     ordered = shuffled[np.argsort(states[variable, shuffled], kind="stable")]
-    pairs = rng.integers(len(rows), size=COMPARED_PAIRS)
-    alike = (states[:, ordered[pairs]] == states[:, ordered[pairs - 1]]).mean(axis=1)
-    chance = (states[:, shuffled[pairs]] == states[:, shuffled[pairs - 1]]).mean(axis=1)
+    pairs = rng.permutation(len(rows))[:COMPARED_PAIRS]
+    alike, chance = (
+        (states.take(order[pairs], axis=1) == states.take(order[pairs - 1], axis=1)).mean(axis=1)
+        for order in (ordered, shuffled)
+    )
     gain = (alike - chance) / (1.01 - chance)
     gain[variable] = -np.inf
     best = np.argsort(-gain)[: min(MATCHED_VARIABLES, len(gain) - 1)]

@@ -11,6 +11,7 @@ held-out households. Unlike Reiter's, a leaf keeps these shares and no donor row
 
 from typing import ClassVar, NamedTuple
 
+import numba
 import numpy as np
 import torch
 from pydantic import Field
@@ -55,19 +56,25 @@ class Forest(NamedTuple):
 
     def descend(self, inputs: np.ndarray) -> np.ndarray:
         """The leaf node that each row reaches in each tree: trees by rows."""
-        count, flat, inner = inputs.shape[1], inputs.ravel(), self.splits >= 0
-        children = self.children.astype(np.intp).ravel()
-        offsets = np.maximum(self.splits, 0).astype(np.intp) * count
-        reached = np.repeat(self.roots.astype(np.intp)[:, None], count, axis=1)
-        for nodes in reached:
-            rows = np.arange(count)
-            while len(rows := rows[inner[nodes[rows]]]):
-                at = nodes[rows]
-                for _ in range(4):  # levels to go down before finished rows are dropped
-                    right = flat.take(offsets.take(at) + rows) > self.thresholds.take(at)
-                    at = children.take(2 * at + right)
-                nodes[rows] = at
-        return reached
+        return _descend(inputs, self.roots, self.splits, self.thresholds, self.children)
+
+
+@numba.njit(cache=True, nogil=True)
+def _descend(
+    inputs: np.ndarray,
+    roots: np.ndarray,
+    splits: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+) -> np.ndarray:
+    reached = np.empty((len(roots), inputs.shape[1]), np.int64)
+    for row in range(inputs.shape[1]):
+        for tree in range(len(roots)):
+            node = roots[tree]
+            while splits[node] >= 0:
+                node = children[node, int(inputs[splits[node], row] > thresholds[node])]
+            reached[tree, row] = node
+    return reached
 
 
 def _inputs(

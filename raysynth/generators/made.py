@@ -26,15 +26,10 @@ from raysynth.encoding.encoder import Encoder
 from raysynth.generators import base
 from raysynth.generators.base import Arrays, ProcessGroup, Range, Rng, SearchSpace, State
 from raysynth.generators.features import midranks, state_features
-from raysynth.generators.nn.hardware import (
-    Hardware,
-    add_product_,
-    pick_device,
-    product,
-    thin_product,
-)
+from raysynth.generators.nn.hardware import Hardware, pick_device, thin_product
 from raysynth.generators.nn.parameters import Parameters, initial_layer
 from raysynth.generators.nn.softmaxes import Softmaxes
+from raysynth.generators.nn.triangular import BlockTriangular
 from raysynth.generators.sequential import SequentialGenerator, SequentialSettings, TrainingRows
 
 LAYERS = ("first", "first_bias", "second", "second_bias", "output")
@@ -98,7 +93,10 @@ class SparseMatrix:
 class MaskedNetwork:
     """The forward and backward pass. Masked entries of the matrices are zero, and stay so."""
 
-    def __init__(self, layout: Layout, hardware: Hardware) -> None:
+    def __init__(self, layout: Layout, masks: Arrays, hardware: Hardware) -> None:
+        self.first, self.second, self.output = (
+            BlockTriangular(masks[name]) for name in ("first", "second", "output")
+        )
         self.to_states = SparseMatrix(layout.matrix, hardware)
         self.to_features = SparseMatrix(csr_array(layout.matrix.T), hardware)
         self.means = hardware.tensor(layout.means)[:, None]
@@ -106,14 +104,18 @@ class MaskedNetwork:
     def forward(self, values: State, hot: Tensor, kept: Tensor | None) -> list[Tensor]:
         """The logits, then the activations, from one-hot states. `kept` holds dropout's factors."""
         inputs = (self.to_features @ hot).sub_(self.means)
-        first = product(values["first"], inputs).add_(values["first_bias"][:, None]).relu_()
+        first = (
+            self.first.times(values["first"], inputs).add_(values["first_bias"][:, None]).relu_()
+        )
         if kept is not None:
             first *= kept[0]
-        second = product(values["second"], first).add_(values["second_bias"][:, None]).relu_()
+        second = (
+            self.second.times(values["second"], first).add_(values["second_bias"][:, None]).relu_()
+        )
         if kept is not None:
             second *= kept[1]
         hidden = first + second
-        outputs = product(values["output"], hidden)
+        outputs = self.output.times(values["output"], hidden)
         logits = (self.to_states @ outputs).add_(values["state_bias"][:, None])
         return [logits, inputs, first, second, hidden]
 
@@ -122,16 +124,18 @@ class MaskedNetwork:
         inputs, first, second, hidden = layers
         relu_backward = torch.ops.aten.threshold_backward
         in_outputs = self.to_features @ top
-        in_hidden = product(values["output"].T, in_outputs)
+        in_hidden = self.output.add_transposed_(
+            torch.zeros_like(hidden), values["output"], in_outputs
+        )
         in_second = relu_backward(in_hidden * kept[1], second, 0)
-        add_product_(in_hidden, values["second"].T, in_second)
+        self.second.add_transposed_(in_hidden, values["second"], in_second)
         in_first = relu_backward(in_hidden.mul_(kept[0]), first, 0)
         return {
             "state_bias": top.sum(1),
-            "output": product(in_outputs, hidden.T),
-            "second": product(in_second, first.T),
+            "output": self.output.outer(in_outputs, hidden),
+            "second": self.second.outer(in_second, first),
             "second_bias": in_second.sum(1),
-            "first": product(in_first, inputs.T),
+            "first": self.first.outer(in_first, inputs),
             "first_bias": in_first.sum(1),
         }
 
@@ -145,7 +149,7 @@ class MadeTrainer(base.Trainer):
         settings, layout = self.settings, generator.layout
         self.layout, self.epochs = layout, settings.epochs
         self.hardware = Hardware.pick(settings.device, settings.precision)
-        self.network, self.tensor = MaskedNetwork(layout, self.hardware), self.hardware.tensor
+        self.tensor = self.hardware.tensor
         # The output matrix starts at zero, so the network starts from each variable's margin.
         masks = layout.masks(degrees := self._choose_degrees())
         initial = {name: np.zeros(mask.shape, dtype=np.float32) for name, mask in masks.items()}
@@ -173,6 +177,7 @@ class MadeTrainer(base.Trainer):
     def _start_from(self, arrays: Arrays, degrees: np.ndarray) -> None:
         self.degrees, masks = degrees, self.layout.masks(degrees)
         masked = {name: array * masks.get(name, 1) for name, array in arrays.items()}
+        self.network = MaskedNetwork(self.layout, masks, self.hardware)
         self.parameters = Parameters(masked, self.hardware)
         self.masks = {name: self.tensor(mask) for name, mask in masks.items()}
         self.average, self.best = self.parameters.flat.clone(), self.parameters.flat.clone()

@@ -9,6 +9,7 @@ Probabilities are arrays of states by rows, and need not sum to 1.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -121,8 +122,11 @@ class CalibratedDraw(Draw):
 
     def enforce(self, node: Node, rules: list[Rule]) -> None:
         rows, free = self.rows, self._free
-        for _ in range(RETRIES if rules else 0):
-            again = np.flatnonzero(np.any([rows.breaking(rule)[free] for rule in rules], axis=0))
+        tests = [partial(rows.breaking, rule) for rule in rules]
+        if node.role == Role.RESIDUAL:
+            tests.append(partial(self._out_of_reach, node))
+        for _ in range(RETRIES if tests else 0):
+            again = np.flatnonzero(np.any([test()[free] for test in tests], axis=0))
             if not len(again):
                 break
             states, redrawn = rows.states[node.name], free[again]
@@ -172,6 +176,16 @@ class CalibratedDraw(Draw):
         states = draw_evenly(np.tile(drawn.astype(np.float32)[:, None], len(self.rows)), self.rng)
         self.rows.write(node, states, node.encoder.draw(states, self.rng))
         self.weights = (shares / drawn)[states]
+
+    def _out_of_reach(self, residual: Node) -> np.ndarray:
+        """Flags the rows in which this residual gives a number that the mask has closed."""
+        rows, node = self.rows, list(self.model.graph)[residual.place + 1]
+        flags = ~np.isnan(rows.numbers[residual.name])
+        numbers = node.encoder.nearest_allowed(self.constraints.compute(rows, node))
+        held = np.flatnonzero(flags & ~np.isnan(numbers))
+        states = node.encoder.state_of(numbers[held])
+        flags[held] = ~rows.mask.open_states(node, held)[states, np.arange(len(held))]
+        return flags
 
     def _open_probabilities(
         self, node: Node, rows: np.ndarray, choices: np.ndarray

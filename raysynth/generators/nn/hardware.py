@@ -39,7 +39,7 @@ class Hardware(NamedTuple):
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right. In float32 on x86, oneDNN is up to twice as fast as torch's default."""
+    """left @ right. In float32 with AVX-512, oneDNN is up to twice as fast as torch's default."""
     if _suits_onednn(left, right):
         return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
     return left @ right
@@ -62,6 +62,7 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
         left.dtype == torch.float32
         and left.is_cpu
         and min(*left.shape, right.shape[1]) >= 16
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
         and torch.backends.mkldnn.is_available()
         and torch.backends.mkl.is_available()
     )
