@@ -21,13 +21,14 @@ from raysynth.errors import InputError
 from raysynth.io.table import listed
 from raysynth.metrics.catalogue import MEASURES, METRICS
 from raysynth.metrics.core.reference import Pool, Reference
-from raysynth.metrics.core.settings import Analysis, MetricSettings
+from raysynth.metrics.core.settings import MetricSettings
 from raysynth.metrics.disclosure.copies import copy_excess
 from raysynth.metrics.findings import FileSize, Findings, all_scores, check_thresholds
 from raysynth.metrics.scoring import MetricOutcome, NoResult, ThreadPool, run_metrics
 from raysynth.report.answers import summarise
 from raysynth.report.page import render
 from raysynth.report.wording import Wording
+from raysynth.survey.analysis import Analysis
 from raysynth.survey.survey import Survey, Table
 from raysynth.survey.variable import MISSING
 
@@ -65,7 +66,7 @@ class EvaluationSettings(MetricSettings):
 
     def check(self, survey: Survey) -> None:
         """Raise an InputError if a setting does not suit the survey."""
-        self.check_columns(survey)
+        self.coded(survey)
         for metric, reason in self.left_out().items():
             for name in self.thresholds.keys() & METRICS[metric].measures:
                 raise InputError(f"setting thresholds: {name} is {reason}")
@@ -176,41 +177,71 @@ def evaluate(
         raise InputError("the seed must not be negative")
     chosen = EvaluationSettings.parse(given)
     chosen.check(real)
-    files = {"real": real, "synthetic": real.read_like(synthetic)}
-    if holdout is not None:
-        files["holdout"] = real.read_like(holdout)
-    _check_codes(real, files["synthetic"])
+    scoring = Scoring(real, synthetic, holdout, chosen, seed)
+    return scoring.evaluation(scoring.outcomes(METRICS, pool or ThreadPool(scoring.reference)))
 
-    reference = Reference(real, files.get("holdout"), chosen.policy)
-    check_holdout(reference)
-    left_out, pool = chosen.left_out(), pool or ThreadPool(reference)
-    names = [name for name in METRICS if name not in left_out]
-    outcomes = {}
-    if every_row := files["synthetic"].with_weightless:
-        # A row of zero weight stands for nobody, but may still expose somebody.
-        exposure = [name for name in names if METRICS[name].topic == "exposure"]
-        outcomes = run_metrics(exposure, reference, every_row, chosen, seed, pool)
-    names = [name for name in names if name not in outcomes]
-    outcomes |= run_metrics(names, reference, files["synthetic"], chosen, seed, pool)
-    for name, reason in left_out.items():
-        outcomes[name] = MetricOutcome.without_values(name, NoResult("unavailable", reason))
-    weighting = f"with the weight {real.schema.weight}" if real.schema.weight else "unweighted"
-    notes = [
-        f"In the {role} file: {note}"
-        for role, file in files.items()
-        for note in file.notes
-        if file.notes != real.notes  # a part of the real survey has that one's
-    ]
-    if clipped := [name for name in real.answers if any(name in one for one in reference.limits)]:
-        outliers = f"Outliers in {listed(clipped)}"
-        notes.append(f"{outliers} count as the nearest other value, to hide them.")
-    encoded = reference.train_rows, reference.encode(files["synthetic"]), reference.holdout_rows
-    sizes = {role: FileSize.of(one) for role, one in zip(files, encoded, strict=False) if one}
-    origin = [f"Scored by raysynth {version('raysynth')}, {weighting}."]
-    checks = check_thresholds(all_scores(outcomes), chosen.thresholds)
-    metrics, least = {name: outcomes[name] for name in METRICS}, chosen.min_households
-    findings = Findings(seed, least, notes, origin, sizes, list(real.answers), checks, metrics)
-    return Evaluation(findings, Wording(real.schema))
+
+class Scoring:
+    """One synthetic file beside the real rows that its generator saw, and any holdout."""
+
+    def __init__(
+        self,
+        real: Survey,
+        synthetic: Survey | Table,
+        holdout: Survey | Table | None,
+        settings: EvaluationSettings,
+        seed: int,
+    ) -> None:
+        self.settings, self.seed = settings.coded(real), seed
+        self.files = {"real": real, "synthetic": real.read_like(synthetic)}
+        if holdout is not None:
+            self.files["holdout"] = real.read_like(holdout)
+        _check_codes(real, self.files["synthetic"])
+        self.reference = Reference(real, self.files.get("holdout"), settings.policy)
+        check_holdout(self.reference)
+
+    def outcomes(self, metrics: Collection[str], pool: Pool) -> dict[str, MetricOutcome]:
+        """Of these metrics. The pool must hold the same real rows and holdout."""
+        found = {
+            name: MetricOutcome.without_values(name, NoResult("unavailable", reason))
+            for name, reason in self.settings.left_out().items()
+            if name in metrics
+        }
+
+        def run(names: list[str], rows: Survey) -> dict[str, MetricOutcome]:
+            wanted = [name for name in names if name not in found]
+            return run_metrics(wanted, self.reference, rows, self.settings, self.seed, pool)
+
+        if every_row := self.files["synthetic"].with_weightless:
+            # A row of zero weight stands for nobody, but may still expose somebody.
+            found |= run([name for name in metrics if METRICS[name].topic == "exposure"], every_row)
+        return found | run(list(metrics), self.files["synthetic"])
+
+    def evaluation(self, outcomes: dict[str, MetricOutcome]) -> Evaluation:
+        files, reference, real = self.files, self.reference, self.files["real"]
+        notes = [
+            f"In the {role} file: {note}"
+            for role, file in files.items()
+            for note in file.notes
+            if file.notes != real.notes  # a part of the real survey has that one's
+        ]
+        if clipped := [n for n in real.answers if any(n in one for one in reference.limits)]:
+            outliers = f"Outliers in {listed(clipped)}"
+            notes.append(f"{outliers} count as the nearest other value, to hide them.")
+        encoded = reference.train_rows, reference.encode(files["synthetic"]), reference.holdout_rows
+        sizes = {role: FileSize.of(one) for role, one in zip(files, encoded, strict=False) if one}
+        weighting = f"with the weight {real.schema.weight}" if real.schema.weight else "unweighted"
+        findings = Findings(
+            self.seed,
+            self.settings.min_households,
+            notes,
+            [f"Scored by raysynth {version('raysynth')}, {weighting}."],
+            sizes,
+            list(real.answers),
+            check_thresholds(all_scores(outcomes), self.settings.thresholds),
+            {name: outcomes[name] for name in METRICS},
+        )
+        return Evaluation(findings, Wording(real.schema))
 
 
 def check_holdout(reference: Reference) -> None:

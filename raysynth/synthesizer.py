@@ -10,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from raysynth.calibration.estimands import Preserved
 from raysynth.calibration.tables import Tables
 from raysynth.calibration.tilting import fit_tilting
 from raysynth.errors import InputError
 from raysynth.generators import DEFAULT, generator_class
-from raysynth.generators.base import ProcessGroup, State
+from raysynth.generators.base import ModelSettings, ProcessGroup, State
 from raysynth.generators.nn.hardware import Device, pick_device
 from raysynth.generators.training import Epoch, train
 from raysynth.model.model import Model
@@ -104,6 +105,7 @@ class Synthesizer:
             raise InputError("fit takes a Survey: raysynth.Survey(frame, weight=...)")
         self.settings.check(survey)
         pick_device(self.settings.device)
+        preserved = preserved_in(survey, self.settings)
         kind, rng = generator_class(self.name), np.random.default_rng([self.seed, 0])
         data = preprocess(survey, self.settings, kind.sequential, rng)
         generator = kind(self.settings, data.table.graph.encoders)
@@ -112,12 +114,14 @@ class Synthesizer:
             trainer.warm_start(start.model.graph.encoders, start.model.arrays)
         tables = Tables.of_no_pairs(data.table.graph.starts[-1])
         if kind.sequential and self.settings.calibrate:
-            tables = Tables.of(data.table, self.settings.policy, rng)
+            tables = Tables.of(data.table, self.settings, rng)
 
         def model() -> Model:
             arrays = trainer.arrays()
             tilting = fit_tilting(generator, arrays, data.table, data.constraints)
-            return Model.of(self.name, self.settings, survey, data, arrays, tilting, tables)
+            return Model.of(
+                self.name, self.settings, survey, data, arrays, tilting, tables, preserved
+            )
 
         def report(epoch: Epoch) -> None:
             if callback is not None:
@@ -206,6 +210,15 @@ class Synthesizer:
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the model to a folder, which is as confidential as the survey."""
         write_model(self.model, Path(path).expanduser(), overwrite)
+
+
+def preserved_in(survey: Survey, settings: ModelSettings) -> Preserved:
+    """The estimates that the setting `preserve` names. Refuses one that may not be stored."""
+    if not settings.preserve:
+        return Preserved()
+    from raysynth.metrics.utility.preserved import find_estimands  # slow to import
+
+    return find_estimands(settings.preserve, survey, settings.policy)
 
 
 def load(path: str | PathLike[str], device: Device = "auto") -> Synthesizer:

@@ -95,7 +95,7 @@ def _cells(rows: Candidates, tables: Tables, states: int) -> tuple[Cells, np.nda
     places, columns = np.unique(tables.domains[:, 0], return_inverse=True)
     amounts = np.empty((count, len(places)), np.float32)
     for index, place in enumerate(places):
-        means = np.nan_to_num(nodes[place].encoder.means, nan=NO_AMOUNT)
+        means = np.nan_to_num(nodes[place].encoder.means, nan=float(NO_AMOUNT))
         amounts[:, index] = means[codes[width + place]]
 
     (first, second), by = tables.pairs.T, tables.domains[:, 1]

@@ -15,6 +15,7 @@ from raysynth.calibration.associations import COARSE, RANKING_ROWS, classes_of, 
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.graph import Role
 from raysynth.encoding.table import TrainingTable
+from raysynth.preprocess.pipeline import EncodingSettings
 
 PARTNERS = 30  # for each variable; more take longer and gained little on the benchmark surveys
 MOST_PAIRS = 12_000  # bounds the time in wide surveys, whose variables get fewer partners
@@ -49,14 +50,19 @@ class Tables(NamedTuple):
         return {f"tables.{field}": array for field, array in self._asdict().items()}
 
     @classmethod
-    def of(cls, table: TrainingTable, policy: Policy, rng: np.random.Generator) -> "Tables":
+    def of(
+        cls, table: TrainingTable, settings: EncodingSettings, rng: np.random.Generator
+    ) -> "Tables":
         table, encoders = table.by_household(), table.graph.encoders
         lookups = [classes_of(encoder) for encoder in encoders]
         columns, sizes = list(map(np.take, lookups, table.states)), [x.max() + 1 for x in lookups]
-        pairs = sorted(set(_related_pairs(table)))
+        inputs = table.graph.inputs(settings.predictors)
+        pairs = sorted({(a, b) for a, b in _related_pairs(table) if a in inputs.get(b, [a])})
         both_ways = sorted([*pairs, *(pair[::-1] for pair in pairs)])
         domains = [pair for pair in both_ways if len(encoders[pair[0]].bins) > 2]
-        real = _RealRows(table.weights / table.weights.sum(), table.households, policy, rng)
+        real = _RealRows(
+            table.weights / table.weights.sum(), table.households, settings.policy, rng
+        )
         found = [np.empty((2, 0))]
         for first, second in pairs:
             cells = columns[first] * sizes[second] + columns[second]
@@ -113,7 +119,7 @@ class _RealRows(NamedTuple):
         """Variances are rounded to powers of 2, as they too are sums over households."""
         variances = 2 ** np.rint(np.log2(np.maximum(variances, 1e-30)))
         noise = NOISE * np.sqrt(variances) / totals * self.rng.normal(size=len(targets))
-        return np.where(safe, [targets + noise, variances], [[0], [np.inf]])
+        return np.where(safe, [targets + noise, variances], np.array([[0], [np.inf]]))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -30,7 +30,7 @@ from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.encoding.encoder import Encoder
 from raysynth.encoding.graph import Node
 from raysynth.encoding.table import TrainingTable
-from raysynth.generators.base import Arrays, Generator
+from raysynth.generators.base import Arrays, Generator, ModelSettings
 from raysynth.generators.features import Columns, normal_scores, spikes
 
 PREFIX = "tilt."  # of the stored arrays' names
@@ -110,7 +110,7 @@ def fit_tilting(
     if not (generator.sequential and generator.settings.calibrate):
         return tilting
     table = table.by_household(1 + len(table.weights) // MOST_ROWS)
-    search = _Search(table, generator.settings.min_households)
+    search = _Search(table, generator.settings)
     conditionals = generator.sampler(arrays, len(table.weights), np.random.default_rng(0))
     choices = constraints.free_choices(table.states, table.heads)
     for node, (rows, packed) in zip(table.graph, choices, strict=True):
@@ -124,8 +124,9 @@ def fit_tilting(
 
 
 class _Search:
-    def __init__(self, table: TrainingTable, least: int) -> None:
-        self.states, self.least = table.states, least
+    def __init__(self, table: TrainingTable, settings: ModelSettings) -> None:
+        self.states, self.least = table.states, settings.min_households
+        self.inputs = table.graph.inputs(settings.predictors)
         self.weights, self.households = table.weights, table.households
         self.fine = [classes_of(one) for one in table.graph.encoders]
         self.coarse = [classes_of(one, COARSE) for one in table.graph.encoders]
@@ -135,7 +136,8 @@ class _Search:
         """The related earlier variables, the strongest last; then pairs of the strongest."""
         rows = rows[:: 1 + len(rows) // RANKING_ROWS]
         coarse = self.coarse_states[: node.place + 1].take(rows, axis=1)
-        related = most_related(coarse[-1], coarse[:-1], MOST_RELATED)
+        places = np.array(self.inputs.get(node.place, range(node.place)), dtype=int)
+        related = places[most_related(coarse[-1], coarse[places], MOST_RELATED)].tolist()
         pairs = combinations(related[:PAIRED], 2)
         return [{one: self.fine[one]} for one in reversed(related)] + [
             {first: COARSE * self.coarse[first], second: self.coarse[second]}

@@ -1,5 +1,6 @@
 """Which numbers are computed from which, while formulas and forecasts are being found."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from raysynth.encoding.graph import Forecast, Formulas, terms_of
@@ -9,14 +10,18 @@ from raysynth.encoding.graph import Forecast, Formulas, terms_of
 class Dependencies:
     formulas: Formulas = field(default_factory=dict)
     forecasts: dict[str, Forecast] = field(default_factory=dict)
+    predictors: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as the user set them
 
     def parents(self, name: str) -> set[str]:
-        forecast = self.forecasts.get(name)
-        return terms_of(*self.formulas.get(name, ())) | (forecast.parents if forecast else set())
+        """The variables that must be drawn before it."""
+        forecast, terms = self.forecasts.get(name), terms_of(*self.formulas.get(name, ()))
+        return terms.union(forecast.parents if forecast else (), self.predictors.get(name, ()))
 
     def dependents(self, name: str) -> set[str]:
         """It and all that follow from it. As its parent, any of them would make a circle."""
-        parents = {one: self.parents(one) for one in (*self.formulas, *self.forecasts)}
+        parents = {
+            one: self.parents(one) for one in (*self.formulas, *self.forecasts, *self.predictors)
+        }
         found = {name}
         while new := {one for one, own in parents.items() if own & found} - found:
             found |= new

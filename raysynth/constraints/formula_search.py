@@ -35,18 +35,17 @@ def solved(equations: Iterable[Formula], names: Sequence[str]) -> Formulas:
     return found
 
 
-def find_formulas(
+def add_formulas(
+    found: Dependencies,
     numbers: Mapping[str, np.ndarray],
-    known: Formulas,
     households: np.ndarray,
     levels: Mapping[str, int],
     policy: Policy,
     rng: np.random.Generator,
-) -> Dependencies:
-    """Those that are `known`, and those that the numbers show. No term is of a later level."""
-    found = Dependencies(dict(known))
+) -> None:
+    """Add those that the numbers show to the known ones. No term is of a later level."""
     if len(numbers) < 2:
-        return found
+        return
     names = [*numbers, CONSTANT]
     values = np.nan_to_num(np.array([*numbers.values(), np.ones(len(households))]))
     steps = np.array([step_of(column) for column in values])
@@ -73,7 +72,6 @@ def find_formulas(
                     _add_remainder(found, name, formula, parts, levels)
                 else:
                     found.formulas.setdefault(name, []).append(formula)
-    return found
 
 
 def _add_remainder(
@@ -96,7 +94,8 @@ def _add_remainder(
         found.formulas.setdefault(name, []).append(formula)
         for part in parts:
             left = {term: c / -formula[part] for term, c in whole.items()}
-            found.forecasts[part] = Forecast("share", left)
+            if terms_of(left):  # the first part of a constant cannot overdraw it
+                found.forecasts[part] = Forecast("share", left)
             whole[part] = formula[part]
 
 

@@ -122,6 +122,18 @@ class VariableGraph:
     def __contains__(self, name: object) -> bool:
         return name in self._nodes
 
+    def inputs(self, predictors: Mapping[str, Collection[str]]) -> dict[int, list[int]]:
+        """The places that a variable with named `predictors` may depend on, by its own place.
+
+        Its gate and residual have the same ones. The weight's class is always among them.
+        """
+        found = {}
+        for name, own in predictors.items():
+            places = [self[one].place for one in (WEIGHT_CLASS, *own)]
+            for node in filter(None, (self[name].gate, self[name].residual, self[name])):
+                found[node.place], places = places, [*places, node.place]
+        return found
+
     def at(self, *levels: Level) -> list[Node]:
         return [node for node in self if node.level in levels]
 

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
+from pydantic import model_validator
 from torch import Tensor
 
 from raysynth.constraints.constraint_set import ConstraintSet
@@ -26,6 +27,13 @@ class ModelSettings(EncodingSettings):
     calibrate: bool = True
     device: Device = "auto"
     precision: Precision = "auto"
+    takes_predictors: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _check_predictors(self) -> Self:
+        if self.predictors and not self.takes_predictors:
+            raise ValueError("only the models auto and trees take the setting predictors")
+        return self
 
 
 class Range(NamedTuple):

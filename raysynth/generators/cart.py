@@ -37,6 +37,7 @@ class CartSettings(sequential.SequentialSettings):
     tree_inputs: int = Field(12, ge=1)
     leaf_rows: int = Field(12, ge=5)
     trees: int = Field(8, ge=1, le=256)
+    takes_predictors: ClassVar[bool] = True
 
 
 class Forest(NamedTuple):
@@ -167,10 +168,13 @@ def _choose_inputs(
     ranked = np.empty(0, dtype=int)
     if variable and len(rows) >= 2 * settings.leaf_rows:
         ranked = _rank_predictors(data, variable, rows)
+    most = settings.tree_inputs
+    if named := data.inputs.get(variable):
+        ranked, most = ranked[np.isin(ranked, named)], len(named)
     classes = _target_classes(data, variable, rows)
     sums = [
         {other: _split_order(data.encoders[other], data.states[other, rows], classes)}
-        for other in ranked[: settings.tree_inputs]
+        for other in ranked[:most]
     ]
     if forecast := _linear_forecast(data, variable, rows, ranked):
         sums.append(forecast)

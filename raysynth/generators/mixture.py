@@ -76,6 +76,8 @@ class MixtureTrainer(MadeTrainer):
                 torch.from_numpy(data.states[variable, rows]).long(),
                 torch.from_numpy(data.weights[rows]),
             )
+            if variable in data.inputs:  # the network cannot be kept from any earlier variable
+                own[:] = np.arange(len(own)) == 1
             for place, expert in enumerate(self.experts, 1):
                 if own[place] < MIN_EXPERT_WEIGHT:
                     own[0], own[place] = own[0] + own[place], 0

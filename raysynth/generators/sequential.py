@@ -30,7 +30,11 @@ class TrainingRows:
     """The table, split by household into rows to fit and held-out rows to validate on."""
 
     def __init__(
-        self, table: TrainingTable, constraints: ConstraintSet, held_share: float, rng: Rng
+        self,
+        table: TrainingTable,
+        constraints: ConstraintSet,
+        settings: SequentialSettings,
+        rng: Rng,
     ) -> None:
         self.encoders, self.states, self.households = (
             table.graph.encoders,
@@ -38,8 +42,9 @@ class TrainingRows:
             table.households,
         )
         self.starts = table.graph.starts  # of each variable in the list of all states
+        self.inputs = table.graph.inputs(settings.predictors)
         self.features = [state_features(encoder) for encoder in self.encoders]
-        share = min(held_share, MAX_HELD_ROWS / len(table.weights))
+        share = min(settings.held_share, MAX_HELD_ROWS / len(table.weights))
         share = max(share, 1 / (table.households.max() + 1))  # at least one household
         self.held = hold_out(table.households, share, rng, table.random_numbers)
         weight_classes = table.states[table.graph[WEIGHT_CLASS].place]
@@ -89,5 +94,5 @@ class SequentialGenerator(Generator):
     def trainer(
         self, table: TrainingTable, constraints: ConstraintSet, group: ProcessGroup, rng: Rng
     ) -> Trainer:
-        data = TrainingRows(table, constraints, self.settings.held_share, rng)
+        data = TrainingRows(table, constraints, self.settings, rng)
         return self.trainer_class(self, data, group, rng)

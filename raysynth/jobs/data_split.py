@@ -1,6 +1,6 @@
 """A job's survey, split for its search, its final fit and its test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,12 @@ from raysynth.jobs.job import Job
 from raysynth.metrics.core.reference import Reference
 from raysynth.sampling.output import check_release
 from raysynth.survey.survey import Survey
+from raysynth.synthesizer import preserved_in
 
 
 @dataclass(frozen=True)
 class DataSplit:
-    """`whole` is `fitted` and `test`. A search splits `fitted` into training and validation."""
+    """A model of `fitted` is scored on `test`. A search splits `fitted` once more."""
 
     whole: Survey
     fitted: Survey
@@ -40,10 +41,15 @@ class DataSplit:
         inner = Reference(*fitted.split(job.split.validation, job.seed + 1)) if search else None
         return cls(survey, fitted, test, inner)
 
+    def without_test(self) -> "DataSplit":
+        """For the fit to the whole survey, if `test` is a part of it."""
+        return replace(self, fitted=self.whole, test=None)
+
     def check(self, job: Job) -> None:
         """Refuse whatever in the job does not fit the survey."""
         settings = job.model_settings(job.final)
         settings.check(self.whole)
+        preserved_in(self.whole, settings)
         job.evaluation.check(self.whole)
         sequential = generator_class(job.model).sequential
         if job.release.oversample and not sequential:

@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 
 from raysynth.atomic import check_free, write_text
-from raysynth.disclosure.policy import Policy
-from raysynth.evaluation import Evaluation, evaluate
+from raysynth.evaluation import Evaluation
 from raysynth.io.files import WRITERS, check_output, sibling
 from raysynth.io.household_file import SUFFIX
 from raysynth.jobs.context import JobContext
 from raysynth.jobs.data_split import DataSplit
 from raysynth.jobs.job import Job
+from raysynth.jobs.scoring import TestFit, score_release
 from raysynth.messages import log
-from raysynth.metrics.core.reference import Reference
 from raysynth.model.codebook import codebook
 from raysynth.model.storage import check_replaceable
 from raysynth.sampling.blocks import BLOCK_ROWS, over_threads
@@ -78,7 +77,12 @@ class OutputFolder:
 
 
 def release(
-    job: Job, split: DataSplit, model: Synthesizer, folder: OutputFolder, context: JobContext
+    job: Job,
+    split: DataSplit,
+    model: Synthesizer,
+    folder: OutputFolder,
+    context: JobContext,
+    test_fit: TestFit | None = None,
 ) -> Evaluation:
     workspace, cluster, chosen = context.workspace, context.cluster, job.release
     draft = workspace.folder / "release" / folder.synthetic.name
@@ -101,11 +105,7 @@ def release(
     share = f" (one household in {scored.stride})" if scored.stride > 1 else ""
     for note in (*model.notes, f"Scoring the synthetic file{share}."):
         log.info(note)
-    least = max(model.settings.min_households, job.evaluation.min_households)
-    pool = cluster.pool(Reference(split.fitted, split.test, Policy(least)))
-    settings = job.evaluation.model_dump(exclude_unset=True)
-    settings["min_households"] = least
-    evaluation = evaluate(split.fitted, scored.frame(), split.test, pool=pool, **settings)
+    evaluation = score_release(job, split, model, scored.frame(), context, test_fit)
     evaluation.findings.origin.extend(_origin(model, split, files.paths))
 
     workspace.journal.add("writing")

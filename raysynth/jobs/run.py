@@ -9,7 +9,8 @@ from raysynth.jobs.context import job_context
 from raysynth.jobs.data_split import DataSplit
 from raysynth.jobs.job import Job
 from raysynth.jobs.releasing import OutputFolder, release
-from raysynth.jobs.tuning import tune_and_fit
+from raysynth.jobs.scoring import TestFit
+from raysynth.jobs.tuning import fit_for_test, tune_and_fit
 from raysynth.jobs.workspace import open_workspace
 from raysynth.messages import log
 
@@ -35,8 +36,13 @@ def run_job(job: Job, out: Path, overwrite: bool, addresses: Addresses) -> RunRe
             log.info(note)
 
         with job_context(job, addresses, workspace, f"{job.model} run") as context:
-            model = tune_and_fit(job, split, context, context.run).model
-            evaluation, registered = release(job, split, model, folder, context), None
+            is_split = split.fitted is not split.whole
+            final = split.without_test() if is_split else split
+            model = tune_and_fit(job, final, context, context.run).model
+            test_fit = None
+            if is_split:
+                test_fit = TestFit(fit_for_test(job, model, split.fitted, context), split)
+            evaluation, registered = release(job, final, model, folder, context, test_fit), None
             if not evaluation.missed:
                 version = context.register(model, folder["model"], {"data": survey.fingerprint})
                 registered = context.registry.address(version)

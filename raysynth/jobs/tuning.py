@@ -13,10 +13,12 @@ from raysynth.jobs.job import Job
 from raysynth.journal import Journal
 from raysynth.messages import ProgressBar, log
 from raysynth.metrics.core.reference import Reference
+from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Synthesizer, load
 
 Point = dict[str, Any]  # a value for each searched setting
 
+ONLY_FINAL = {"preserve": ()}  # a part of the survey may be too small for an analysis
 MLFLOW_STATUS = {"finished": "FINISHED", "stopped": "KILLED"}  # of the usable trials
 
 
@@ -66,6 +68,16 @@ def tune_and_fit(
     return TunedModel(load(saved), costs)
 
 
+def fit_for_test(job: Job, like: Synthesizer, survey: Survey, context: JobContext) -> Synthesizer:
+    """The *test fit*: a model with the same settings, of a survey without its test part."""
+    saved = context.workspace.folder / "test-fit"
+    if not saved.exists():
+        log.info("Fitting again without the test part, for the scores that need unseen rows.")
+        settings = like.settings.model_dump() | ONLY_FINAL | {"device": job.model_settings().device}
+        context.cluster.fit_directly(survey, job.model, settings, job.seed).save(saved)
+    return load(saved)
+
+
 def search(
     job: Job, real: Reference, context: JobContext, run: TrackedRun, name: str, first: Point | None
 ) -> tuple[Point, float]:
@@ -77,7 +89,10 @@ def search(
             left = settings.minutes - recorder.seconds / 60
             settings = settings.model_copy(update={"minutes": left})
         if settings.minutes is None or settings.minutes > 0:
-            fit, tried = (job.model, job.settings, job.seed), first or job.first_point()
+            fit, tried = (
+                (job.model, job.settings | ONLY_FINAL, job.seed),
+                first or job.first_point(),
+            )
             context.cluster.search(name, real, *fit, job.space(), tried, settings, recorder)
     winner = recorder.winner()
     for _, trial in sorted(recorder.trials.items()):

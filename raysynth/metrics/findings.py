@@ -61,6 +61,8 @@ class Findings:
     variables: list[str]
     checks: list[Check]
     metrics: dict[str, MetricOutcome]
+    # The scores that are of a job's test fit, as the released file's model saw the holdout.
+    of_test_fit: tuple[str, ...] = ()
 
     @property
     def scores(self) -> dict[str, Score]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from raysynth.calibration.estimands import Preserved
 from raysynth.calibration.tables import Tables
 from raysynth.calibration.tilting import Tilting
 from raysynth.constraints.constraint_set import ConstraintSet
@@ -37,6 +38,7 @@ class Model:
     arrays: Arrays  # the generator's
     tilting: Tilting
     tables: Tables
+    preserved: Preserved
 
     @classmethod
     def of(
@@ -48,6 +50,7 @@ class Model:
         arrays: Arrays,
         tilting: Tilting,
         tables: Tables,
+        preserved: Preserved,
     ) -> "Model":
         table, constraints, plan, margins, protections = preprocessed
         graph, class_shares = table.graph, []
@@ -69,6 +72,7 @@ class Model:
             arrays,
             tilting,
             tables,
+            preserved,
         )
 
     @property
@@ -97,6 +101,8 @@ class Model:
             notes.append(f"Capped the extremes of {_columns(capped)}.")
         if shifted := [name for name, one in self.protections.items() if not one.mean_kept]:
             notes.append(f"Capping moved the mean by over 1% in: {', '.join(shifted)}.")
+        for title in self.preserved.partly:
+            notes.append(f"Preserved {title} only in the domains that are large enough to show.")
         return notes
 
     def _household_notes(self) -> list[str]:

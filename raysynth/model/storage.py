@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from raysynth.atomic import check_free, restore_interrupted, staged
+from raysynth.calibration.estimands import Preserved
 from raysynth.calibration.tables import Tables
 from raysynth.calibration.tilting import PREFIX, Tilting
 from raysynth.constraints.constraint_set import ConstraintSet, constraint_classes
@@ -61,6 +63,7 @@ def write_model(model: Model, path: Path, overwrite: bool) -> None:
         "encoders": [encoder.to_json() for encoder in graph.encoders],
         "formulas": graph.formulas,
         "forecasts": {name: asdict(one) for name, one in graph.forecasts.items()},
+        "preserved": asdict(model.preserved),
         "households": model.plan and {"stages": levels, **asdict(model.plan)},
     }
     tensors = model.arrays | model.constraints.arrays | model.tilting.arrays()
@@ -150,5 +153,6 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
         arrays=arrays,
         tilting=Tilting.from_arrays(encoders, tilts),
         tables=tables,
+        preserved=TypeAdapter(Preserved).validate_python(stored.pop("preserved", {})),
         **stored,
     )

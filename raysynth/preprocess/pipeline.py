@@ -9,7 +9,7 @@ from raysynth.constraints.bands import find_bands
 from raysynth.constraints.base import RuleSearch
 from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.constraints.dependencies import Dependencies
-from raysynth.constraints.formula_search import find_formulas, solved
+from raysynth.constraints.formula_search import add_formulas, solved
 from raysynth.constraints.written import parse_rule
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
 from raysynth.encoding.encoder import set_precisions
@@ -26,8 +26,10 @@ from raysynth.errors import InputError
 from raysynth.groups.layout import HouseholdLayout, lay_out, usable_sizes
 from raysynth.groups.plan import GAP, HEAD, HouseholdPlan, carried_name
 from raysynth.preprocess.computed import ComputedNumbers
+from raysynth.preprocess.steering import check_steering, ordered
 from raysynth.preprocess.weight_class import weight_classes
 from raysynth.settings import Settings
+from raysynth.survey.analysis import Analysis, Names
 from raysynth.survey.members import owners, positions
 from raysynth.survey.survey import Survey
 from raysynth.survey.variable import Variable
@@ -38,6 +40,9 @@ MAX_STATES = 60_000  # every pair of them is judged
 class EncodingSettings(Settings):
     unit: Literal["household", "person"] = "household"  # what is drawn, where both can be
     min_households: int = Field(MIN_HOUSEHOLDS, ge=MIN_HOUSEHOLDS)
+    order: Names = ()  # the variables to draw first
+    predictors: dict[str, Names] = Field(default_factory=dict)  # all that a variable may depend on
+    preserve: tuple[Analysis, ...] = ()
     bins: int = Field(72, ge=2, le=512)
     learn_rules: bool = True
     no_rules_for: tuple[str, ...] = ()  # columns about which nothing is learned
@@ -64,6 +69,10 @@ class EncodingSettings(Settings):
         for name in self.no_rules_for:
             if name not in survey.variables:
                 raise InputError(f"setting no_rules_for: {name!r} is not a modelled column")
+        check_steering(self.order, self.predictors, survey)
+        for index, analysis in enumerate(self.preserve):
+            if analysis.coded(survey, f"preserve.{index}").kind == "quantile":
+                raise InputError(f"setting preserve.{index}: a quantile cannot be preserved")
         for text in survey.schema.rules:
             parse_rule(text, survey.variables).check(survey.variables)
 
@@ -97,18 +106,22 @@ def preprocess(
     ruled = survey.variables.keys() - settings.no_rules_for if settings.learn_rules else set()
 
     # 1. Lay households out as rows, with hidden variables that tie their members together.
+    # Then put the variables in the user's order.
     if settings.draws_households(survey, sequential):
         layout = lay_out(survey, policy)
         variables, weights, households = layout.variables, layout.weights, owners(layout.sizes)
         heads = positions(layout.sizes) == 1
         numbers = None if numbers is None else numbers[layout.rows]
+    levels = layout.levels if layout else {}
+    names = ordered([*variables], settings.order, settings.predictors, levels)
+    variables = {name: variables[name] for name in names}
 
     # 2. Find what must be known before binning: formulas, the edges of bands, and forecasts.
     studied = {name: variable for name, variable in variables.items() if name in ruled}
-    found = _formulas(survey, studied, households, layout, policy, rng)
+    found = _formulas(survey, studied, households, layout, settings, rng)
     bands = find_bands(studied, households, policy)
     breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
-    computed, levels = ComputedNumbers.of(variables, found), layout.levels if layout else {}
+    computed = ComputedNumbers.of(variables, found)
     computed.add_forecasts(studied, bands, levels, weights, households, policy, rng)
 
     # 3. Add the gates, the residuals and the weight's class, and put all in drawing order.
@@ -146,7 +159,7 @@ def _formulas(
     studied: dict[str, Variable],
     households: np.ndarray,
     layout: HouseholdLayout | None,
-    policy: Policy,
+    settings: EncodingSettings,
     rng: np.random.Generator,
 ) -> Dependencies:
     """Written equations, household totals and the age gap, and then what the numbers show."""
@@ -167,4 +180,9 @@ def _formulas(
         if all(levels.get(term, 0) <= levels.get(name, 0) for term in terms_of(*formulas))
     }
     numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
-    return find_formulas(numbers, known, households, levels, policy, rng)
+    found = Dependencies(known, predictors=settings.predictors)
+    for name in settings.predictors:
+        if found.parents(name) & found.dependents(name):
+            raise InputError(f"setting predictors.{name}: one of them is computed from {name!r}")
+    add_formulas(found, numbers, households, levels, settings.policy, rng)
+    return found

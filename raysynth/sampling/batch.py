@@ -63,10 +63,12 @@ class Tally:
     tried: int = 0
     usable: int = 0
     losses: Counter[str] = field(default_factory=Counter)  # by cause
+    unmet: set[str] = field(default_factory=set)  # the titles of analyses that were to be preserved
 
     def add(self, other: "Tally") -> None:
         self.tried, self.usable = self.tried + other.tried, self.usable + other.usable
         self.losses += other.losses
+        self.unmet |= other.unmet
 
     def verdict(self) -> str:
         cause = self.losses.most_common(1)[0][0]
@@ -74,4 +76,7 @@ class Tally:
 
     def notes(self) -> list[str]:
         biased = self.usable < USUAL_YIELD * self.tried
-        return [f"The file may be biased: {self.verdict()}."] if biased else []
+        notes = [f"The file may be biased: {self.verdict()}."] if biased else []
+        for title in sorted(self.unmet):
+            notes.append(f"This file does not preserve {title} everywhere; more rows may.")
+        return notes

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from raysynth.calibration.estimands import preserve
 from raysynth.calibration.raking import LEAST_ROWS, Margins
 from raysynth.calibration.selection import Candidates, fill, select
 from raysynth.encoding.graph import Level
@@ -40,27 +41,20 @@ class Sampler:
         self, count: int, seed: list[int], design: np.ndarray | None = None
     ) -> tuple[Batch, Tally]:
         """`count` rows in whole households. `design` holds the weight classes' sample shares."""
-        parts: list[Batch] = []
-        tally, margins, model = Tally(), self.margins(), self.model
-        balanced = margins.calibrate and count >= LEAST_ROWS
-        sizes, shares = self.grouping.sizes(margins)
-        count, mean_size = max(count, sizes[0]), 1 / (shares @ (1 / sizes))
-        wanted = count * (1 + self.grouping.spare * balanced)
-        # A few spare rows less are not worth another part.
-        while (held := sum(map(len, parts))) < (count + 3 * wanted) / 4:
-            needed = (wanted - held) / mean_size * (tally.tried + 1) / (tally.usable + 1)
-            size = max(SMALLEST_PART, int(needed / np.ceil(needed / self.part_size)) + 1)
-            rng = np.random.default_rng([*seed, len(parts)])
-            parts.append(self.part(size, rng, margins, tally, design))
-        batch = Batch.joined(parts)
-        parts.clear()
-        if not balanced:
-            return batch.take(fill(np.arange(len(batch.sizes)), batch.sizes, count)), tally
-        if len(batch) > MOST_CANDIDATES * count:
-            batch = batch.take(np.flatnonzero(np.cumsum(batch.sizes) <= MOST_CANDIDATES * count))
-        states = {self.graph[name]: column for name, column in batch.states.items()}
-        rows = Candidates(states, batch.person_weights, batch.sizes)
-        kept = select(rows, model.tables, model.margins[0], model.rows, count, rng)
+        model, tally, estimands = self.model, Tally(), self.model.preserved.estimands
+        sizes, shares = self.grouping.sizes(self.margins())
+        count, balanced = max(count, sizes[0]), model.settings.calibrate and count >= LEAST_ROWS
+        spare = MOST_CANDIDATES - 1 if estimands else self.grouping.spare * balanced
+        batch = self._candidates(count, spare, 1 / (shares @ (1 / sizes)), seed, tally, design)
+        rng = np.random.default_rng(seed).spawn(1)[0]
+        kept = fill(np.arange(len(batch.sizes)), batch.sizes, count)
+        if balanced:
+            states = {self.graph[name]: column for name, column in batch.states.items()}
+            rows = Candidates(states, batch.person_weights, batch.sizes)
+            kept = select(rows, model.tables, model.margins[0], model.rows, count, rng)
+        if estimands:
+            answers, weights = self.grouping.answers(batch), batch.person_weights
+            kept, tally.unmet = preserve(estimands, answers, weights, batch.sizes, kept, rng)
         return batch.take(kept), tally
 
     def part(
@@ -106,6 +100,28 @@ class Sampler:
                 row = broken.argmax() + 1
                 raise InputError(f"rule {rule.text!r} cannot be met in given row {row}")
         return variables
+
+    def _candidates(
+        self,
+        count: int,
+        spare: float,
+        mean_size: float,
+        seed: list[int],
+        tally: Tally,
+        design: np.ndarray | None,
+    ) -> Batch:
+        """About count x (1 + spare) rows. A quarter of the spare ones is not worth another part."""
+        parts: list[Batch] = []
+        margins = self.margins()
+        while (held := sum(map(len, parts))) < count * (1 + 0.75 * spare):
+            missing = (count * (1 + spare) - held) / mean_size
+            needed = missing * (tally.tried + 1) / (tally.usable + 1)
+            size = max(SMALLEST_PART, int(needed / np.ceil(needed / self.part_size)) + 1)
+            rng = np.random.default_rng([*seed, len(parts)])
+            parts.append(self.part(size, rng, margins, tally, design))
+        batch, most = Batch.joined(parts), max(MOST_CANDIDATES * count, LEAST_ROWS)
+        within = np.cumsum(batch.sizes) <= most
+        return batch if within.all() else batch.take(np.flatnonzero(within))
 
     def _in_region(
         self,

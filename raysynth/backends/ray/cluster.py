@@ -9,8 +9,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from raysynth.backends.ray.fitting import FitTask, Report, TrialScoring
-from raysynth.backends.ray.pool import MetricPool, spread, start_scorers
+from raysynth.backends.ray.fitting import FitTask, Report, TrialScoring, fit_alone
+from raysynth.backends.ray.pool import MetricPool, result_of, spread, start_scorers
 from raysynth.backends.ray.resources import CapacityWatch, plan_resources
 from raysynth.backends.ray.search import Point, TrialObserver, points, search
 from raysynth.backends.ray.settings import Bounds, ClusterSettings, SearchSettings
@@ -73,6 +73,14 @@ class RayCluster:
         needs = plan_resources(self.settings, self.device).final
         fit = FitTask(ray.put(survey), model, settings, seed, needs.cpus, start=ray.put(start))
         return fit_final(fit, needs, self.storage / name / "final", follow)
+
+    def fit_directly(
+        self, survey: Survey, model: str, settings: dict[str, Any], seed: int
+    ) -> Synthesizer:
+        """As one Ray task, which starts sooner than Ray Train but has no checkpoints."""
+        needs = replace(plan_resources(self.settings, self.device).final, workers=1)
+        task = ray.remote(fit_alone).options(num_cpus=needs.cpus, num_gpus=needs.gpus)
+        return result_of(task.remote(ray.put(survey), model, settings, seed, needs.cpus), needs)
 
     def fit_baselines(
         self, baselines: list[tuple[str, BaselineSettings]], survey: Survey, seed: int

@@ -14,6 +14,7 @@ from raysynth.backends.ray.pool import MetricPool
 from raysynth.errors import RaysynthError
 from raysynth.generators.base import ProcessGroup, State
 from raysynth.metrics.core.settings import Objective
+from raysynth.survey.survey import Survey
 from raysynth.synthesizer import Progress, Synthesizer
 
 # Every report has `epoch`, `epochs`, `node`, `cpu_seconds`, and the new points of the loss `curve`
@@ -61,6 +62,13 @@ class FitTask:
             send(reporter.report() | {"failed": str(cause)}, None, None)
         else:
             send(report, None, synthesizer)
+
+
+def fit_alone(
+    survey: Survey, model: str, settings: dict[str, Any], seed: int, threads: int
+) -> Synthesizer:
+    torch.set_num_threads(threads)
+    return Synthesizer(model, seed=seed, **settings).fit(survey)
 
 
 class _Reporter:

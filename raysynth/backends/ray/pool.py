@@ -19,6 +19,7 @@ Handle = list[ray.ObjectRef]  # in a list, so that Ray does not fetch it for eve
 
 ATTEMPTS = 3  # of a call whose actor dies
 ASKED = 4  # actors, to find an idle one; asking all would grow with the cluster
+ONE_CPU = WorkerResources(workers=1, cpus=1, gpus=0)
 MOST_AT_ONCE = 64  # tasks of `spread`, whose results wait in memory for their turn
 
 
@@ -84,13 +85,13 @@ def spread(call: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
         waiting.append(task.remote(stored, item))
         if len(waiting) >= window:
-            yield _result(waiting.popleft())
+            yield result_of(waiting.popleft(), ONE_CPU)
     while waiting:
-        yield _result(waiting.popleft())
+        yield result_of(waiting.popleft(), ONE_CPU)
 
 
-def _result(task: ray.ObjectRef) -> Any:
-    watch = CapacityWatch(WorkerResources(workers=1, cpus=1, gpus=0))
+def result_of(task: ray.ObjectRef, needs: WorkerResources) -> Any:
+    watch = CapacityWatch(needs)
     while not ray.wait([task], timeout=1)[0]:
         watch.check()
     try:

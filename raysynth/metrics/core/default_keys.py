@@ -4,7 +4,7 @@ import numpy as np
 
 from raysynth.metrics.core.base import Case
 from raysynth.metrics.core.rows import CodedRows
-from raysynth.metrics.core.settings import Analysis
+from raysynth.survey.analysis import Analysis
 from raysynth.survey.variable import MISSING
 
 KEYS, TARGETS = 8, 3  # at most; more keys would make every respondent unique

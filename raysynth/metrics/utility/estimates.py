@@ -16,7 +16,7 @@ from raysynth.errors import NotConvergedError
 from raysynth.metrics.core.base import Case, Measure, Metric, NotApplicableError, Result
 from raysynth.metrics.core.default_keys import pick_analyses
 from raysynth.metrics.core.rows import CodedRows
-from raysynth.metrics.core.settings import Analysis
+from raysynth.survey.analysis import Analysis
 from raysynth.survey.estimators import Distribution, Estimate, means, regression, totals
 from raysynth.survey.variance import Z, design_name, standard_errors
 
@@ -213,7 +213,7 @@ def _hides(column: np.ndarray, households: np.ndarray, policy: Policy) -> bool:
     return not len(departing) or policy.is_frequent(departing)
 
 
-def _domains(case: Case, analysis: Analysis) -> Iterator[tuple[list[Any], list[np.ndarray]]]:
+def domains(case: Case, analysis: Analysis) -> Iterator[tuple[list[Any], list[np.ndarray]]]:
     """Each domain's answers, and its rows in either file."""
     sides, scheme = (case.real, case.synthetic), case.real.scheme
     by = [scheme.names.index(name) for name in analysis.by]
@@ -229,7 +229,7 @@ def _domains(case: Case, analysis: Analysis) -> Iterator[tuple[list[Any], list[n
         yield domain, [kept[side] & (cells[side] == cells[0][row]) for side in (0, 1)]
 
 
-def _allowed(case: Case, analyses: Sequence[Analysis]) -> list[list[list[bool]]]:
+def allowed_sums(case: Case, analyses: Sequence[Analysis]) -> list[list[list[bool]]]:
     """For each analysis and each of its domains, which of the model's sums may be revealed.
 
     Sums of one amount are audited together, and so are all sums of weights, beside the charts'.
@@ -246,7 +246,7 @@ def _allowed(case: Case, analyses: Sequence[Analysis]) -> list[list[list[bool]]]
         amount = None if analysis.kind in COUNTING else analysis.variable
         sets = [
             AnalysisModel.of(analysis, real, rows[0]).sums(real, rows[0])
-            for _, rows in _domains(case, analysis)
+            for _, rows in domains(case, analysis)
         ]
         own, spans = queries.setdefault(amount, []), {}
         # Large domains come first, so that a small one is the one to be withheld.
@@ -264,7 +264,7 @@ def _allowed(case: Case, analyses: Sequence[Analysis]) -> list[list[list[bool]]]
 def _analyse(case: Case, analysis: Analysis, allowed: list[list[bool]]) -> dict[str, Any]:
     lines: list[EstimateLine] = []
     reasons = []
-    for (answers, rows), flags in zip(_domains(case, analysis), allowed, strict=True):
+    for (answers, rows), flags in zip(domains(case, analysis), allowed, strict=True):
         try:
             model = AnalysisModel.of(analysis, case.real, rows[0])
             lines += compare(case, model, answers, rows, flags)
@@ -276,7 +276,7 @@ def _analyse(case: Case, analysis: Analysis, allowed: list[list[bool]]) -> dict[
 
 def _compute(case: Case) -> Result:
     analyses = case.settings.analyses or pick_analyses(case.reference.train_rows)
-    found = list(map(partial(_analyse, case), analyses, _allowed(case, analyses)))
+    found = list(map(partial(_analyse, case), analyses, allowed_sums(case, analyses)))
     overlaps = [line["overlap"] for one in found for line in one["lines"]]
     made = [one for one in overlaps if one is not None]
     values = {}
