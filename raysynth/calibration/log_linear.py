@@ -1,7 +1,7 @@
 """The sweeps that fit one variable's offsets. `tilting` explains the method.
 
 A *moment* is the weighted sum of a feature of the variable over a group of rows. The features are
-an indicator for each of the first classes, the *spikes*, and any scores of the other classes.
+an indicator for each of the first classes, the *spikes*, and any scores of the classes.
 """
 
 from typing import NamedTuple
@@ -101,7 +101,7 @@ def _moments(
             variances[group, feature] += weight * weight * share * (1 - share)
         for index in range(len(scores)):
             mean, square = 0.0, 0.0
-            for one in range(spikes, probabilities.shape[1]):
+            for one in range(probabilities.shape[1]):
                 mean += probabilities[row, one] * scores[index, one]
                 square += probabilities[row, one] * scores[index, one] ** 2
             gaps[group, spikes + index] += weight * (scores[index, answer] - mean)
@@ -111,7 +111,7 @@ def _moments(
     # The disclosure policy. A rare or dominated cell counts as half the threshold, or as expected
     # if that is less. The safe cells share the rest, so that no difference gives its weight back.
     for group in range(size):
-        safe_total, rest = 0.0, 0.0
+        safe_total, rest, scored = 0.0, 0.0, 0.0
         for one in range(spikes + 1):
             rest += totals[group, one]
             if holders[group, one] < real.least or 2 * largest[group, one] > totals[group, one]:
@@ -120,10 +120,12 @@ def _moments(
                 rest -= totals[group, one]
             else:
                 safe_total += totals[group, one]
+                if len(scores) and (one == spikes or scores[0, one] != 0):
+                    scored += holders[group, one]
         for one in range(spikes):
             scale = rest / safe_total if holders[group, one] else 1.0
             gaps[group, one] += totals[group, one] * scale
         for feature in range(shape[1]):
-            if not safe_total or (feature >= spikes and holders[group, spikes] < 2 * real.least):
+            if not safe_total or (feature >= spikes and scored < 2 * real.least):
                 gaps[group, feature] = 0
     return gaps, curvatures, variances

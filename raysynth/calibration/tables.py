@@ -17,7 +17,7 @@ from raysynth.encoding.graph import Role
 from raysynth.encoding.table import TrainingTable
 from raysynth.preprocess.pipeline import EncodingSettings
 
-PARTNERS = 30  # for each variable; more take longer and gained little on the benchmark surveys
+PARTNERS = 40  # for each variable; more take longer and gained little on the benchmark surveys
 MOST_PAIRS = 12_000  # bounds the time in wide surveys, whose variables get fewer partners
 NOISE = 0.3  # standard errors
 

@@ -170,21 +170,22 @@ class _Search:
 def _features(encoder: Encoder) -> tuple[np.ndarray, int, np.ndarray]:
     """Each state's class; how many of the classes are spikes; and the scores of the classes.
 
-    The other classes are a quarter of a normal score wide, so that tails have their own. Their two
-    scores are the normal score and the amount itself, made orthonormal.
+    The other classes are a quarter of a normal score wide, so that tails have their own. All
+    amounts, spikes too, have two scores: the normal score and the amount, made orthonormal.
     """
     shares, own, normal = np.array(encoder.shares), spikes(encoder), normal_scores(encoder)
     classes, count = np.zeros(encoder.size, dtype=np.int32), min(MOST_SPIKES, int(own.sum()))
     classes[own] = np.minimum(np.argsort(np.argsort(-shares[own], kind="stable")), count - 1)
     classes[~own] = count + np.unique(np.floor(4 * normal[~own]), return_inverse=True)[1]
     mass = np.bincount(classes, shares)
-    if len(mass) < count + 2:
-        return classes, len(mass), np.zeros((0, len(mass)))
     amounts = np.nan_to_num(encoder.means)
+    scored = np.unique(classes[~own | (amounts > 0)])
+    if len(scored) < 3:
+        return classes, len(mass), np.zeros((0, len(mass)))
     basis = np.array([np.bincount(classes, shares * x) / mass for x in (1, normal, amounts)])
-    roots = np.sqrt(mass[count:] / mass[count:].sum())
-    scores = np.linalg.qr((basis[:, count:] * roots).T)[0].T[1:] / roots
-    return classes, count, np.ascontiguousarray(np.pad(scores, [(0, 0), (count, 0)]))
+    roots, scores = np.sqrt(mass[scored] / mass[scored].sum()), np.zeros((2, len(mass)))
+    scores[:, scored] = np.linalg.qr((basis[:, scored] * roots).T)[0].T[1:] / roots
+    return classes, count, scores
 
 
 def _from_slopes(encoders: list[Encoder], place: int, slopes: Arrays) -> Offsets:

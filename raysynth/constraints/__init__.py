@@ -4,6 +4,7 @@
 CONSTRAINTS = [
     "formulas.FormulaConstraint",
     "residuals.Residuals",
+    "inequalities.Inequalities",
     "structural_zeros.StructuralZeros",
     "written.WrittenRules",
 ]

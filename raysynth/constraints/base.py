@@ -59,6 +59,7 @@ class RuleSearch(NamedTuple):
     """What constraints are learned from."""
 
     table: TrainingTable
+    numbers: Arrays  # of the numeric answers, as the survey has them
     exempt: set[str]  # variables about which nothing may be learned
     bands: list[tuple[str, str]]  # numbers, each with a code that is a band of it
     evidence: float  # the setting rule_evidence
@@ -68,8 +69,8 @@ class RuleSearch(NamedTuple):
 class Constraint:
     """A kind of constraint. It overrides the hooks that it needs; by default they ask nothing.
 
-    It can act in three ways: close states before they are drawn (`restrict`), give a number in
-    place of a draw (`compute`), or have a row drawn again (`rules`).
+    It can act in four ways: close states before they are drawn (`restrict`), limit a number
+    (`bounds`), give one in place of a draw (`compute`), or have a row drawn again (`rules`).
     """
 
     stored: ClassVar[tuple[str, ...]] = ()  # the names of the arrays that `learn` gives
@@ -93,6 +94,10 @@ class Constraint:
     def conflicts(self, answers: Arrays, node: Node, rows: np.ndarray, hard: bool) -> np.ndarray:
         """How many of these rows' `answers` would `restrict` each state: states by rows."""
         return np.zeros((node.encoder.size, len(rows)), dtype=int)
+
+    def bounds(self, rows: PartialRows, node: Node) -> list[tuple[bool, np.ndarray]]:
+        """Limits on each row's number, NaN for none, each with whether it is an upper one."""
+        return []
 
     def compute(self, rows: PartialRows, node: Node, numbers: np.ndarray) -> None:
         """Fill in the `numbers` that follow from earlier answers, and leave the others NaN."""

@@ -9,23 +9,23 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from raysynth.constraints.formula_search import step_of
+from raysynth.constraints.formula_search import step_of, telling_rows
 from raysynth.disclosure.policy import Policy
 from raysynth.disclosure.rare_values import ValueCounts
 from raysynth.disclosure.top_coding import top_and_bottom_code
 from raysynth.encoding.binning import MAX_EXACT_VALUES
 from raysynth.encoding.graph import Forecast, ForecastKind
-from raysynth.encoding.rounding import count_decimals, heaping
+from raysynth.encoding.rounding import count_decimals
 from raysynth.survey.variable import Variable
 
-SEARCHED_ROWS, LEAST_ROWS = 3_000, 200
+LEAST_ROWS = 200
 BLUR = 0.035  # standard deviation, in ranks from 0 to 1; about a generator's own imprecision
 CANDIDATES = 3  # the most correlated earlier numbers
 LEAST_CORRELATION = 0.8  # of ranks
-WIDENING, RANGE_WIDENING = 1.6, 2.0  # by blurring; the first was tuned on recs
+WIDENING = 1.6  # by blurring; at 1.3, residuals made recs worse
 BROKEN_SHARE = 0.02  # of the rows break an order after blurring, for it to be a tight one
 RATIO_GAIN = 0.05  # in log likelihood per row, for a ratio to be preferred to a gap
-HEAPED_SHARE = 0.3  # rounded on purpose; only a gap between two such numbers keeps that
+FAMILIAR = 0.9  # of the real rate at which values recur must be kept
 
 
 def find_forecast(
@@ -38,23 +38,19 @@ def find_forecast(
 ) -> Forecast | None:
     """`numbers` is NaN where a formula or a label stands in its place."""
     held = np.flatnonzero(np.nan_to_num(numbers))
-    rows = rng.permutation(held)[: 4 * SEARCHED_ROWS]
-    rows = rows[np.sort(np.unique(households[rows], return_index=True)[1])][:SEARCHED_ROWS]
+    rows = telling_rows(np.nan_to_num(numbers), households, rng)
     sample = numbers[rows]
     if len(rows) < LEAST_ROWS or len(np.unique(sample)) <= MAX_EXACT_VALUES:
         return None
-    ranks, heaped = _ranks(sample), _is_heaped(sample)
+    ranks = _ranks(sample)
     others = {n: one.numbers[rows] for n, one in earlier.items() if one.numbers is not None}
     closeness = {name: _correlation(ranks, other) for name, other in others.items()}
     for name in sorted(others, key=closeness.__getitem__, reverse=True)[:CANDIDATES]:
         if closeness[name] >= LEAST_CORRELATION:
             both = np.nan_to_num(others[name]) != 0
-            ours, theirs = sample[both], others[name][both]
-            may_scale = not heaped and bool((ours * theirs > 0).all())
-            kind = _gap_or_ratio(ours, theirs, may_scale, policy, rng)
-            if kind and (not heaped or _is_heaped(theirs)):
+            if kind := _gap_or_ratio(sample[both], others[name][both], policy, rng):
                 return Forecast(kind, {name: 1.0})
-    for name, one in () if heaped else earlier.items():
+    for name, one in earlier.items():
         if one.numbers is None and _is_narrow(sample, ranks, one.codes[rows], rng):
             real = numbers[held], weights[held], households[held]
             if ranges := _ranges(one.take(held), *real, policy):
@@ -66,8 +62,15 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return pd.Series(values).rank(pct=True).to_numpy()
 
 
-def _is_heaped(values: np.ndarray) -> bool:
-    return max(heaping(np.rint(values / step_of(values))), default=0) >= HEAPED_SHARE
+def _keeps_values(real: np.ndarray, rebuilt: np.ndarray) -> bool:
+    """Whether numbers rebuilt from other rows' residuals are real values as often as these recur.
+
+    Round amounts, or clock times such as 1759, would lose their pattern.
+    """
+    step = step_of(real)
+    real, rebuilt = np.rint(real / step), np.rint(rebuilt / step)
+    recurring = pd.Series(real).duplicated(keep=False).mean()
+    return recurring < 0.5 or np.isin(rebuilt, real).mean() >= FAMILIAR * recurring
 
 
 def _correlation(ranks: np.ndarray, other: np.ndarray) -> float:
@@ -91,11 +94,11 @@ def _spread(residuals: np.ndarray) -> float:
 
 
 def _gap_or_ratio(
-    ours: np.ndarray, theirs: np.ndarray, may_scale: bool, policy: Policy, rng: np.random.Generator
+    ours: np.ndarray, theirs: np.ndarray, policy: Policy, rng: np.random.Generator
 ) -> ForecastKind | None:
     forms: dict[ForecastKind, Callable[[np.ndarray], np.ndarray]] = {"gap": lambda x: x - theirs}
     losses = {"gap": np.log(_spread(ours - theirs))}
-    if may_scale:
+    if (ours * theirs > 0).all():
         forms["ratio"] = lambda x: np.log(np.abs(x / theirs))
         jacobian = np.log(np.abs(ours)).mean()
         losses["ratio"] = np.log(_spread(forms["ratio"](ours))) + jacobian + RATIO_GAIN
@@ -106,7 +109,9 @@ def _gap_or_ratio(
         for breaks in (np.less, np.greater)
     )
     widened = _spread(forms[kind](blurred)) >= WIDENING * _spread(forms[kind](ours))
-    return kind if tight or widened else None
+    other = np.roll(np.arange(len(ours)), 1)
+    rebuilt = theirs + (ours - theirs)[other] if kind == "gap" else theirs * (ours / theirs)[other]
+    return kind if (tight or widened) and _keeps_values(ours, rebuilt) else None
 
 
 def _is_narrow(
@@ -119,9 +124,14 @@ def _is_narrow(
         return False
     centres = pd.Series(values).groupby(codes).transform("median").to_numpy()
     extents = pd.Series(np.abs(values - centres)).groupby(codes).transform("mean").to_numpy()
-    varies = extents > 0
-    distances = np.abs(_blurred(values, rng) - centres)[varies] / extents[varies]
-    return varies.mean() > 0.5 and np.minimum(distances, 20).mean() >= RANGE_WIDENING
+    if (varies := extents > 0).mean() <= 0.5:
+        return False
+    residuals, blurred = (
+        (x - centres)[varies] / extents[varies] for x in (values, _blurred(values, rng))
+    )
+    rebuilt = centres[varies] + extents[varies] * np.roll(residuals, 1)
+    widened = np.minimum(np.abs(blurred), 20).mean() >= WIDENING
+    return bool(widened) and _keeps_values(values[varies], rebuilt)
 
 
 def _ranges(

@@ -62,7 +62,7 @@ def add_formulas(
             name, identity = names[index], share == IDENTITY_SHARE
             if name in (CONSTANT, *found.formulas) or (identity and name in found.forecasts):
                 continue
-            sample = values[:, _telling_rows(values[index], households, rng)]
+            sample = values[:, telling_rows(values[index], households, rng)]
             barred, level = found.dependents(name), levels.get(name, 0)
             usable = np.array([n not in barred and levels.get(n, 0) <= level for n in names])
             for row in _search(sample, index, steps[index], usable, share, policy):
@@ -99,7 +99,7 @@ def _add_remainder(
             whole[part] = formula[part]
 
 
-def _telling_rows(
+def telling_rows(
     result: np.ndarray, households: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Rows with a result other than 0, one a household: its members often repeat one amount."""
@@ -202,7 +202,7 @@ def _rates(
     while len(rates) < MAX_RATES and len(ratios):
         ends = np.searchsorted(ratios, ratios * (1 + RATE_WIDTH), "right")
         start = int(np.argmax(ends - np.arange(len(ratios))))
-        rate = _tidy(float(np.median(ratios[start : ends[start]])))
+        rate = tidy(float(np.median(ratios[start : ends[start]])))
         hit = matches(rate * term, target, step, rate=True)
         beside = matches(rate * (1 + 4 * RATE_WIDTH) * term, target, step, rate=True)
         # Round amounts such as 500 and 1,000 have simple ratios by chance, and so do neighbours.
@@ -221,7 +221,7 @@ def _rates(
     return rates, explained
 
 
-def _tidy(rate: float) -> float:
+def tidy(rate: float) -> float:
     """The rate as n or 1/n if it is nearly that, and otherwise to five digits."""
     whole = float(round(rate)) if rate >= 1 else 1 / round(1 / rate)
     return whole if abs(whole / rate - 1) < 1e-4 else float(f"{rate:.5g}")

@@ -7,6 +7,7 @@ the residual, a hidden variable with bins of its own, and the number is computed
     ratio     net pay = gross pay x residual
     share     minutes of work = (1440 - minutes of sleep) x residual
     range     latitude = the town's lowest + the town's extent x residual
+    product   body mass index = 10000 x kilograms / centimetres^2 x residual, which is 1
 
 Where the residual is blank, the number is drawn as any other.
 """
@@ -16,7 +17,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from raysynth.constraints.base import Constraint, PartialRows
-from raysynth.encoding.graph import Forecast, Node, evaluate
+from raysynth.constraints.conditions import quoted_name
+from raysynth.constraints.formula_search import step_of
+from raysynth.encoding.graph import CONSTANT, Forecast, Formula, Node, evaluate, multiply
 from raysynth.survey.variable import Variable
 
 DIGITS = 5  # of a residual, counted from the first digit of its spread
@@ -30,12 +33,35 @@ class Residuals(Constraint):
             drawn = location + scale * rows.numbers.get(node.residual.name, np.nan)
             np.copyto(numbers, drawn, where=np.isnan(numbers))
 
+    def describe(self, hard_only: bool) -> list[str]:
+        return [
+            f"{quoted_name(name)} = {_spell(forecast.base)}"
+            for name, forecast in self.graph.forecasts.items()
+            if forecast.kind == "product"
+        ]
+
+
+def _spell(powers: Formula) -> str:
+    text = f"{powers[CONSTANT]:g}"
+    for term, power in powers.items():
+        if term != CONSTANT:
+            text += f" {'*' if power > 0 else '/'} {quoted_name(term)}" * int(abs(power))
+    return text.removeprefix("1 * ")
+
+
+def is_product(computed: np.ndarray, actual: np.ndarray, step: float) -> np.ndarray:
+    """Equal but for rounding, of the result or of its terms."""
+    return np.abs(computed - actual) <= 1.01 * step + 1e-3 * np.abs(actual)
+
 
 def residual_of(
     forecast: Forecast, numbers: np.ndarray, variables: Mapping[str, Variable]
 ) -> Variable:
     """Blank where `numbers` is NaN, and for a 0 unless it is a share."""
     location, scale = _location_and_scale(forecast, variables)
+    if forecast.kind == "product":
+        follows = is_product(np.asarray(scale), numbers, step_of(np.nan_to_num(numbers)))
+        return Variable.of_numbers(np.where(follows & (numbers > 0), 1, np.nan))
     residuals = (numbers - location) / np.where(scale == 0, np.inf, scale)
     if forecast.kind in ("share", "range"):
         residuals = residuals.clip(0, 1)
@@ -55,7 +81,10 @@ def _location_and_scale(
         ends = [forecast.ranges.get(label, (np.nan, np.nan)) for label in by.labels]
         low, high = np.array(ends)[by.codes].T
         return low, high - low
-    base = evaluate(forecast.base, {n: np.asarray(variables[n].numbers) for n in forecast.parents})
+    numbers = {name: np.asarray(variables[name].numbers) for name in forecast.parents}
+    if forecast.kind == "product":
+        return 0.0, multiply(forecast.base, numbers)
+    base = evaluate(forecast.base, numbers)
     if forecast.kind == "share":
         return 0.0, np.maximum(base, 0)
     base = np.where(base == 0, np.nan, base)

@@ -70,7 +70,7 @@ class StructuralZeros(Constraint):
 
 def _find_zeros(search: RuleSearch) -> tuple[np.ndarray, np.ndarray]:
     """Flags of all structural zeros and of the hard ones, states by states."""
-    table, exempt, bands, evidence, policy = search
+    table, _, exempt, bands, evidence, policy = search
     graph, starts = table.graph, table.graph.starts
     owner = np.repeat(np.arange(len(table.states)), np.diff(starts))
     rows = np.argsort(table.households, kind="stable")

@@ -42,6 +42,14 @@ class Encoder:
         """Of each state's numbers; NaN for a label."""
         return np.array([np.nan] * len(self.labels) + [one.mean for one in self.bins])
 
+    @property
+    def is_date(self) -> bool:
+        return self.precision is not None
+
+    def measured(self, numbers: np.ndarray) -> np.ndarray:
+        """NaN for an amount of 0 or less, which often stands for "none" or "no answer"."""
+        return numbers if self.is_date else np.where(numbers > 0, numbers, np.nan)
+
     def encode(self, variable: Variable) -> np.ndarray:
         """The state of each row; for a number, that of the nearest bin."""
         states = variable.codes_in(self.labels, UNKNOWN)

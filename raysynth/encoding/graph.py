@@ -14,7 +14,7 @@ from raysynth.encoding.encoder import Encoder
 
 Formula = dict[str, float]  # a coefficient for each term; a term that is not a number counts as 0
 Formulas = dict[str, list[Formula]]  # by result, in order of preference
-ForecastKind = Literal["gap", "ratio", "share", "range"]
+ForecastKind = Literal["gap", "ratio", "share", "range", "product"]
 
 CONSTANT = "(constant)"  # a term that is always 1
 FREE = "free"  # a gate's label where no formula holds; its other labels number the formulas
@@ -46,7 +46,7 @@ class Forecast:
     """What a number is drawn relative to; `constraints.residuals` has an example of each kind."""
 
     kind: ForecastKind
-    base: Formula  # for a range, its one term is the categorical variable
+    base: Formula  # a range's one term is the categorical variable; a product has powers
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # by that one's label
 
     @property
@@ -74,6 +74,10 @@ class Node:
     def parents(self) -> set[str]:
         """The variables from which its formulas compute it."""
         return terms_of(*self.formulas.values())
+
+    @property
+    def is_product(self) -> bool:
+        return self.forecast is not None and self.forecast.kind == "product"
 
     @property
     def binding(self) -> bool:
@@ -149,6 +153,13 @@ def residual_name(number: str) -> str:
 def evaluate(formula: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
     parts = [c * np.nan_to_num(numbers[term]) for term, c in formula.items() if term != CONSTANT]
     return np.sum(parts, axis=0) + formula.get(CONSTANT, 0)
+
+
+def multiply(powers: Formula, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
+    """CONSTANT's entry is a factor. The product is NaN unless each term is positive."""
+    terms = (term for term in powers if term != CONSTANT)
+    parts = [np.where(numbers[t] > 0, numbers[t], np.nan) ** powers[t] for t in terms]
+    return np.prod(parts, axis=0) * powers.get(CONSTANT, 1)
 
 
 def terms_of(*formulas: Formula) -> set[str]:

@@ -35,7 +35,7 @@ from raysynth.generators.sequential import SequentialGenerator, SequentialSettin
 LAYERS = ("first", "first_bias", "second", "second_bias", "output")
 FORBIDDEN_LOGIT = -1e4  # added for a state that the rules forbid
 REFERENCE_ROWS = 10_000
-MIN_GAIN = 5e-4  # an epoch that lowers the held-out loss by a smaller share counts as no gain
+MIN_GAIN = 1e-3  # an epoch that lowers the held-out loss by a smaller share counts as no gain
 # These bound the memory or the work of one pass, not the model.
 ROWS_AT_ONCE, UNITS_AT_ONCE, FLAGS_AT_ONCE = 1_024, 32, 50_000_000
 
@@ -45,7 +45,7 @@ class MadeSettings(SequentialSettings):
     patience: int = Field(2, ge=1)  # epochs without gain on the held-out households
     batch_size: int = Field(256, ge=2, le=65_536)
     width: int = Field(384, ge=1, le=16_384)
-    learning_rate: float = Field(4e-3, gt=0)
+    learning_rate: float = Field(7e-3, gt=0)
     # At REFERENCE_ROWS. The odds of dropout, and the decay, go as rows^-0.4 down to 2,000 rows.
     dropout: float = Field(0.38, ge=0, le=0.9)
     decay: float = Field(0.55, ge=0)
@@ -374,7 +374,7 @@ class Made(SequentialGenerator):
     sampler_class: ClassVar[type[base.ConditionalSampler]] = MadeSampler
     search_space: ClassVar[SearchSpace] = {
         "width": [256, 384, 512],
-        "learning_rate": Range(2e-3, 8e-3),
+        "learning_rate": Range(3e-3, 1e-2),
         "dropout": Range(0.15, 0.5),
         "decay": Range(0.2, 1.2),
     }

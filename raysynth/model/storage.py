@@ -140,7 +140,8 @@ def _model(stored: dict[str, Any], arrays: Arrays) -> Model:
     forecasts = {name: Forecast(**one) for name, one in stored.pop("forecasts", {}).items()}
     levels = plan and plan.pop("stages")
     graph = VariableGraph(encoders, stored["variables"], formulas, forecasts, levels)
-    learned = {name: arrays.pop(name) for kind in constraint_classes() for name in kind.stored}
+    names = (name for kind in constraint_classes() for name in kind.stored)
+    learned = {name: arrays.pop(name) for name in names if name in arrays}
     tilts = {name: arrays.pop(name) for name in list(arrays) if name.startswith(PREFIX)}
     tables = Tables.taken_from(arrays, graph.starts[-1])
     return Model(

@@ -122,6 +122,7 @@ def preprocess(
     bands = find_bands(studied, households, policy)
     breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
     computed = ComputedNumbers.of(variables, found)
+    computed.add_products(studied, levels, households, rng)
     computed.add_forecasts(studied, bands, levels, weights, households, policy, rng)
 
     # 3. Add the gates, the residuals and the weight's class, and put all in drawing order.
@@ -145,7 +146,8 @@ def preprocess(
     # 5. Learn the constraints, and the margins to calibrate to.
     exempt = {WEIGHT_CLASS, *(survey.variables.keys() - ruled)}
     banded = [(name, code) for name, codes in bands.items() for code in codes]
-    search = RuleSearch(table, exempt, banded, settings.rule_evidence, policy)
+    measured = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
+    search = RuleSearch(table, measured, exempt, banded, settings.rule_evidence, policy)
     constraints = ConstraintSet.learn(search, survey.schema.rules)
     if layout:
         margins = layout.margins(table, policy)

@@ -21,6 +21,7 @@ from raysynth.groups.plan import GAP, RATIO
 from raysynth.model.model import Model
 from raysynth.sampling.batch import Batch, Tally
 from raysynth.sampling.categorical import draw_evenly, draw_states
+from raysynth.sampling.truncation import Bounds
 from raysynth.survey.variable import Variable
 
 RETRIES = 12  # of a variable that breaks a rule, before its row is given up
@@ -71,7 +72,13 @@ class Draw(ABC):
             offsets.apply(probabilities, list(self.rows.states.values()), rows)
         if self.model.plan:
             self.model.plan.separate_generations(probabilities, node, self.rows.numbers, rows)
+        if bounds := self.bounds(node):
+            bounds.truncate(probabilities, rows)
         return probabilities
+
+    def bounds(self, node: Node) -> Bounds | None:
+        limits = self.constraints.bounds(self.rows, node)
+        return Bounds.of(node, limits) if limits else None
 
 
 class CalibratedDraw(Draw):
@@ -117,6 +124,8 @@ class CalibratedDraw(Draw):
                 self.margins.rake(self.position, node, self._probabilities, weights[free], settled)
             states[free] = draw_evenly(self._probabilities, self.rng)
         numbers = np.where(np.isnan(computed), encoder.draw(states, self.rng), computed)
+        if bounds := self.bounds(node):
+            numbers = bounds.mended(numbers, states, computed, self.rng)
         rows.write(node, states, numbers)
         return self.lose(f"the learned rules on {node.name!r}", lost)
 
@@ -178,14 +187,17 @@ class CalibratedDraw(Draw):
         self.weights = (shares / drawn)[states]
 
     def _out_of_reach(self, residual: Node) -> np.ndarray:
-        """Flags the rows in which this residual gives a number that the mask has closed."""
+        """Flags the rows in which this residual gives a number that the constraints rule out."""
         rows, node = self.rows, list(self.model.graph)[residual.place + 1]
         flags = ~np.isnan(rows.numbers[residual.name])
         numbers = node.encoder.nearest_allowed(self.constraints.compute(rows, node))
+        if node.is_product:  # it has no other value to try
+            return flags & np.isnan(numbers)
         held = np.flatnonzero(flags & ~np.isnan(numbers))
         states = node.encoder.state_of(numbers[held])
         flags[held] = ~rows.mask.open_states(node, held)[states, np.arange(len(held))]
-        return flags
+        bounds = self.bounds(node)
+        return flags | bounds.broken(numbers) if bounds else flags
 
     def _open_probabilities(
         self, node: Node, rows: np.ndarray, choices: np.ndarray
@@ -223,7 +235,9 @@ class CalibratedDraw(Draw):
         following = ~np.isnan(numbers)
         if not (following.any() and encoder.bins):
             return np.full(len(rows), np.nan), lost
-        numbers = encoder.nearest_allowed(numbers)
+        exact, numbers = numbers, encoder.nearest_allowed(numbers)
+        if node.is_product:
+            lost = np.abs(exact - numbers) > 10.0**-encoder.decimals  # beyond a top code
         if node.binding:
             # A total keeps to its top code, and to a 0 that the mask forces. Its terms give way.
             zeros = len(encoder.labels) + np.flatnonzero(~encoder.ranges.any(axis=0))
@@ -236,5 +250,5 @@ class CalibratedDraw(Draw):
         hard_open = self.constraints.hard_open(rows.states, node, held[closed])
         allowed[closed] = hard_open[found[closed], np.arange(len(closed))]
         states[held[allowed]], numbers[held[~allowed]] = found[allowed], np.nan
-        strict = node.binding or GAP in node.parents
+        strict = node.binding or node.is_product or GAP in node.parents
         return numbers, lost | (following & np.isnan(numbers) & strict)

@@ -154,6 +154,8 @@ class ParticleDraw(Draw):
         """Given numbers come first, then computed ones that lie in the state, then drawn ones."""
         encoder, given = node.encoder, self.given
         numbers = encoder.draw(states, self.rng)
+        if bounds := self.bounds(node):
+            numbers = bounds.mended(numbers, states, computed, self.rng)
         if encoder.bins:
             fits = (encoder.state_of(computed) == states) & ~np.isnan(computed)
             numbers = np.where(fits, computed, numbers)

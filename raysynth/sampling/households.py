@@ -25,7 +25,7 @@ DONOR = "(donor)"  # kept among the rows' numbers, so that resampling moves it w
 
 class Households(Grouping):
     unit = "households"
-    spare = 0.5  # their totals cannot be raked, so more is left to selection
+    spare = 1.0  # their totals cannot be raked, so more is left to selection
     position = 1
 
     def __init__(self, model: Model, plan: HouseholdPlan) -> None:

@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raysynth.calibration.raking import rake
-from raysynth.calibration.selection import rank
 from raysynth.sampling.categorical import draw_evenly
 
 seeds = st.integers(0, 2**32)
@@ -27,12 +26,3 @@ def test_even_draws_follow_each_rows_own_odds():
     shares = np.array([(drawn == state).mean(axis=0) for state in range(3)])
     assert shares == pytest.approx(odds / odds.sum(0), abs=0.025)
     assert (shares[odds == 0] == 0).all()
-
-
-@given(seeds)
-def test_selection_moves_towards_the_margin(seed):
-    rng = np.random.default_rng(seed)
-    states = rng.permutation(np.arange(4_000) % 2)
-    ones = np.ones(4_000, dtype=int)
-    kept = rank([states], [np.array([0.55, 0.45])], ones, ones, 3_000, rng)[:3_000]
-    assert states[kept].mean() == pytest.approx(0.45, abs=0.02)

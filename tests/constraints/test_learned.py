@@ -104,3 +104,24 @@ def test_totals_hold_with_blanks_many_terms_or_a_constant(terms, constant, blank
     assert rows.total.isna().mean() == pytest.approx(blank, abs=0.03)
     rows = rows.dropna()
     assert (rows[list(parts)].sum(axis=1) + constant == rows.total).all()
+
+
+def fitted_to(columns):
+    survey = rs.Survey(pd.DataFrame(columns).assign(w=1.0), "w", numeric=list(columns))
+    return rs.Synthesizer("trees", seed=0).fit(survey)
+
+
+def test_simple_ratios_of_round_amounts_are_no_formula(rng):
+    size = rng.normal(5, 0.6, 4_000)
+    amounts = np.exp([size + rng.normal(0, 0.3, 4_000), size + rng.normal(-0.7, 0.3, 4_000)])
+    home, away = np.where(amounts > 100, (amounts / 50).round() * 50, (amounts / 10).round() * 10)
+    assert (away == home / 2).mean() > 0.1
+    assert not [line for line in fitted_to({"home": home, "away": away}).rules() if "/" in line]
+
+
+def test_rows_of_zeros_are_no_evidence_for_a_formula(rng):
+    loan, other = rng.lognormal(8, 1, (2, 4_000)).round() * (rng.random((2, 4_000)) < 0.04)
+    owed = np.where(rng.random(4_000) < 0.6, loan, other)
+    model = fitted_to({"loan": loan, "owed": owed})
+    (line,) = (line for line in model.rules() if line.startswith("owed = loan"))
+    assert float(line.split()[-3].rstrip("%")) == pytest.approx(2.4, abs=0.5)

@@ -124,10 +124,10 @@ def test_the_data_is_in_no_file_of_rays_and_no_checkpoint_is_left(
 def test_the_cluster_draws_the_rows_that_one_thread_does(submitted, folder, tracking, tracked):
     import mlflow
 
-    train, test = rs.read_survey(folder / "survey.csv", "weight", "household").split(0.2, 5)
+    survey = rs.read_survey(folder / "survey.csv", "weight", "household")
     tracked(tracking)
     model = mlflow.pyfunc.load_model("models:/two-nodes/1").unwrap_python_model().synthesizer
-    alone = model.sample(250_000, 5, exclude=train, holdout=test, spread=map)
+    alone = model.sample(250_000, 5, exclude=survey, spread=map)
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "out/release/synthetic.parquet"), alone)
     scored = json.loads((folder / "out/scores.json").read_text())["files"]["synthetic"]["rows"]
     assert scored == pytest.approx(125_000, rel=0.02)

@@ -87,8 +87,8 @@ def assert_whole(out, runs):
     assert len(client.search_model_versions()) == 1
 
     job = tomllib.loads((out / "job.toml").read_text())
-    fitted, _ = rs.read_survey("survey.csv", "weight", "household").split(0.2, job["seed"])
-    whole = rs.Synthesizer("wgan-gp", seed=job["seed"], **job["settings"]).fit(fitted)
+    survey = rs.read_survey("survey.csv", "weight", "household")
+    whole = rs.Synthesizer("wgan-gp", seed=job["seed"], **job["settings"]).fit(survey)
     np.testing.assert_equal(rs.load(out / "model").model.arrays, whole.model.arrays)
     assert not (out / ".raysynth").exists()
 

@@ -53,7 +53,10 @@ def test_the_readmes_job_releases_an_spss_file(desk):
     rows, about = pyreadstat.read_sav(desk / "lfs/release/synthetic.sav")
     assert "synthetic" in about.file_label.lower()
     assert (rows.role == "head").groupby(rows.HHNUM).sum().eq(1).all()
-    assert rows.COEFF.sum() == pytest.approx(pyreadstat.read_sav(desk / "lfs.sav")[0].COEFF.sum())
+    real = pyreadstat.read_sav(desk / "lfs.sav")[0]
+    assert rows.COEFF.sum() == pytest.approx(real.COEFF.sum())
+    shares = [one.groupby("sex").COEFF.sum() / one.COEFF.sum() for one in (rows, real)]
+    assert shares[0].tolist() == pytest.approx(shares[1].tolist(), abs=0.003)  # of all its rows
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

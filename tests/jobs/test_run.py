@@ -75,12 +75,24 @@ def test_the_folder_holds_a_release_and_what_stays_inside(main, planted):
     assert [path.name for path in files if b"%d" % SEED in path.read_bytes()] == ["job.toml"]
 
 
-def test_the_scores_are_those_of_the_released_file_on_the_test_part(main):
+def test_the_release_is_of_the_whole_survey_and_the_gate_judges_that_file(main):
     survey = rs.read_survey(main.folder.parent / "survey.csv", "weight", "household")
+    assert rs.load(main.out / "model").model.rows == len(survey)
+    released = rs.evaluate(survey, main.out / "release/synthetic.csv", skip=SLOW_METRICS).scores
+    of_test_fit = json.loads((main.out / "scores.json").read_text())["of_test_fit"]
+    for name in ("copy_share", "near_copy_share", "shadow_excess", "impossible_share"):
+        assert scores_of(main)[name] == pytest.approx(released[name])
+        assert name not in of_test_fit
+
     fitted, test = survey.split(0.2, SEED)
-    alone = rs.evaluate(fitted, main.out / "release/synthetic.csv", test, skip=SLOW_METRICS).scores
+    settings = tomllib.loads((main.out / "job.toml").read_text())["settings"]
+    model = rs.Synthesizer("wgan-gp", seed=SEED, **settings).fit(fitted)
+    rows = model.sample(len(survey), SEED, exclude=fitted, holdout=test)
+    tested = rs.evaluate(fitted, rows, test, skip=SLOW_METRICS).scores
     for name in ("wasserstein", "tvd_3", "nearer_share"):
-        assert scores_of(main)[name] == pytest.approx(alone[name])
+        assert scores_of(main)[name] == pytest.approx(tested[name])
+        assert name in of_test_fit
+    assert ", ".join(of_test_fit) in (main.out / "report.html").read_text()
 
 
 def test_planted_values_reach_no_output_model_log_or_store(main, planted):

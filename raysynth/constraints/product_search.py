@@ -1,0 +1,60 @@
+"""The search for a number that is a product or ratio of two others: factor x a x b^power.
+
+In logarithms that is a sum. The differences between a few rows are free of the factor, and screen
+all pairs at once.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from raysynth.constraints.formula_search import MIN_MATCHES, step_of, tidy
+from raysynth.constraints.residuals import is_product
+from raysynth.encoding.graph import CONSTANT, Forecast, Formula, multiply, terms_of
+
+SCREENED_ROWS, SCREEN_TOLERANCE = 9, 0.03
+POWERS = np.array([1, -1, 2, -2], np.float32)
+CHECKED = 5  # pairs that pass the screen
+SHARE = 0.9  # of the rows with a positive result must follow
+LEAST_VALUES = 30  # distinct results; fewer could match by chance
+
+
+def find_product(numbers: np.ndarray, others: Mapping[str, np.ndarray]) -> Forecast | None:
+    """All arrays hold the rows in which `numbers` is positive, one of each household."""
+    if len(numbers) < 2 * MIN_MATCHES or len(np.unique(numbers)) < LEAST_VALUES:
+        return None
+    others = {name: one for name, one in others.items() if (one > 0).mean() >= SHARE}
+    if len(others) < 2:
+        return None
+    # The larger results, as rounding changes them least.
+    large = np.argsort(numbers)[len(numbers) // 2 : -len(numbers) // 20]
+    rows = large[np.linspace(0, len(large) - 1, SCREENED_ROWS).astype(int)]
+    values = np.array([one[rows] for one in (numbers, *others.values())], np.float32)
+    steps = np.diff(np.log(np.where(values > 0, values, np.nan)))
+    rest = steps[0] - steps[1:]
+    misses = np.abs(rest[:, None] - POWERS[:, None, None, None] * steps[1:])
+    hits = (misses < SCREEN_TOLERANCE).sum(axis=3) * ~np.eye(len(others), dtype=bool)
+    passed = np.flatnonzero(hits > SCREENED_ROWS // 2)
+    closest = np.argsort(np.fmin(misses, SCREEN_TOLERANCE).sum(axis=3).ravel()[passed])
+    names, step = list(others), step_of(numbers)
+    for power, first, second in zip(
+        *np.unravel_index(passed[closest[:CHECKED]], hits.shape), strict=True
+    ):
+        base = {names[first]: 1.0, names[second]: float(POWERS[power])}
+        base[CONSTANT] = tidy(float(np.nanmedian(numbers / multiply(base, others))))
+        if _gives(base, others, numbers, step):
+            return Forecast("product", base)
+    return None
+
+
+def _gives(
+    base: Formula, others: Mapping[str, np.ndarray], numbers: np.ndarray, step: float
+) -> bool:
+    computed = multiply(base, others)
+    shuffled = [multiply(base, {**others, n: np.roll(others[n], 1)}) for n in terms_of(base)]
+    # Both terms must matter, or a copy of one column times a near constant would pass.
+    chance = max(is_product(one, numbers, step).mean() for one in shuffled)
+    # quantity = total / price needs no rounding in real rows only, so it is a term and no result.
+    off_grid = [np.nanmedian(np.abs(x / step - np.rint(x / step))) for x in (computed, *shuffled)]
+    is_term = off_grid[0] < 0.05 < max(off_grid)
+    return is_product(computed, numbers, step).mean() >= SHARE > 2 * chance and not is_term
