@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from raysynth.calibration.associations import COARSE, RANKING_ROWS, classes_of, most_related
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.graph import Role
 from raysynth.encoding.table import TrainingTable
+from raysynth.generators.associations import COARSE, RANKING_ROWS, classes_of, most_related
 from raysynth.preprocess.pipeline import EncodingSettings
 
 PARTNERS = 40  # for each variable; more take longer and gained little on the benchmark surveys

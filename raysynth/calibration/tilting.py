@@ -18,18 +18,18 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from raysynth.calibration.associations import (
+from raysynth.calibration.log_linear import Observed, fit_offsets
+from raysynth.constraints.constraint_set import ConstraintSet
+from raysynth.encoding.encoder import Encoder
+from raysynth.encoding.graph import Node
+from raysynth.encoding.table import TrainingTable
+from raysynth.generators.associations import (
     COARSE,
     GROUPS,
     RANKING_ROWS,
     classes_of,
     most_related,
 )
-from raysynth.calibration.log_linear import Observed, fit_offsets
-from raysynth.constraints.constraint_set import ConstraintSet
-from raysynth.encoding.encoder import Encoder
-from raysynth.encoding.graph import Node
-from raysynth.encoding.table import TrainingTable
 from raysynth.generators.base import Arrays, Generator, ModelSettings
 from raysynth.generators.features import Columns, normal_scores, spikes
 
@@ -38,7 +38,7 @@ MOST_ROWS = 60_000  # a larger table is thinned, to bound the time
 MOST_SPIKES = 32  # classes of labels; rarer ones share the last
 # These were tuned on acs and recs.
 MOST_RELATED, PAIRED = 30, 6  # earlier variables; the most related are also crossed with each other
-LIMITS = {1: 1.0, 2: 1.5}  # standard errors from which a gap is closed, by variables in the margin
+LIMITS = {1: 1.0, 2: 2.0}  # standard errors from which a gap is closed, by variables in the margin
 
 
 class Offsets(NamedTuple):

@@ -25,6 +25,7 @@ LEAST_CORRELATION = 0.8  # of ranks
 WIDENING = 1.6  # by blurring; at 1.3, residuals made recs worse
 BROKEN_SHARE = 0.02  # of the rows break an order after blurring, for it to be a tight one
 RATIO_GAIN = 0.05  # in log likelihood per row, for a ratio to be preferred to a gap
+LEAST_COVERED = 0.9  # of the rows must lie in categories that are large enough for a range
 FAMILIAR = 0.9  # of the real rate at which values recur must be kept
 
 
@@ -53,7 +54,8 @@ def find_forecast(
     for name, one in earlier.items():
         if one.numbers is None and _is_narrow(sample, ranks, one.codes[rows], rng):
             real = numbers[held], weights[held], households[held]
-            if ranges := _ranges(one.take(held), *real, policy):
+            ranges = _ranges(one.take(held), *real, policy)
+            if (one.codes_in(tuple(ranges), -1)[rows] >= 0).mean() >= LEAST_COVERED:
                 return Forecast("range", {name: 1.0}, ranges)
     return None
 

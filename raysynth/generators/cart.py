@@ -20,12 +20,14 @@ from torch.nn.functional import embedding_bag
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators import sequential
+from raysynth.generators.associations import discoveries
 from raysynth.generators.base import Arrays, ConditionalSampler, Rng, SearchSpace
 from raysynth.generators.features import Columns, coarse_classes, normal_scores, spikes
 from raysynth.generators.sequential import TrainingRows
 
 MAX_CLASSES = 16  # the target is coarsened to so many, to rank the inputs and order their states
 RANKING_ROWS = 3_000
+UNTESTED_INPUTS = 4  # the best are kept even if they fail the test: they may matter only together
 FORECAST_ROWS, FORECAST_FEATURES = 8_000, 400  # the most that the linear forecast uses
 FINE_BINS = 40  # a number with more gets `trees` randomised trees; other variables get one tree
 MAX_CELLS = 2_000_000  # leaves times states, for one variable
@@ -165,12 +167,11 @@ def _choose_inputs(
     data: TrainingRows, variable: int, rows: np.ndarray, settings: CartSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """A `Forest`'s terms and lookups: the best predictors, and a linear forecast of a number."""
-    ranked = np.empty(0, dtype=int)
+    ranked, most = np.empty(0, dtype=int), settings.tree_inputs
     if variable and len(rows) >= 2 * settings.leaf_rows:
-        ranked = _rank_predictors(data, variable, rows)
-    most = settings.tree_inputs
-    if named := data.inputs.get(variable):
-        ranked, most = ranked[np.isin(ranked, named)], len(named)
+        named = data.inputs.get(variable)
+        ranked = np.array(named) if named else _rank_predictors(data, variable, rows)
+        most = len(named) if named else most
     classes = _target_classes(data, variable, rows)
     sums = [
         {other: _split_order(data.encoders[other], data.states[other, rows], classes)}
@@ -191,7 +192,7 @@ def _target_classes(data: TrainingRows, variable: int, rows: np.ndarray) -> np.n
 
 
 def _rank_predictors(data: TrainingRows, variable: int, rows: np.ndarray) -> np.ndarray:
-    """The earlier variables that vary, by falling (chi-squared with the target - df) / df^0.25."""
+    """The related earlier variables, by falling (chi-squared with the target - df) / df^0.25."""
     rows = rows[:: 1 + len(rows) // RANKING_ROWS]
     starts, end = data.starts[:variable], data.starts[variable]
     classes = _target_classes(data, variable, rows)
@@ -202,7 +203,8 @@ def _rank_predictors(data: TrainingRows, variable: int, rows: np.ndarray) -> np.
     freedom = (np.add.reduceat(by_state > 0, starts, dtype=int) - 1) * ((by_class > 0).sum() - 1)
     excess = np.add.reduceat(terms, starts) - len(rows) - freedom
     ranked = np.argsort(-excess / np.maximum(freedom, 1) ** 0.25, kind="stable")
-    return ranked[freedom[ranked] > 0]
+    kept = discoveries(excess + freedom, freedom)[ranked] | (np.arange(variable) < UNTESTED_INPUTS)
+    return ranked[kept & (freedom[ranked] > 0)]
 
 
 def _split_order(encoder: Encoder, states: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from raysynth.survey.variable import Variable
 
 class Grouping:
     unit = "rows"  # what messages call the groups
-    spare = 0.3  # the share of groups drawn beyond those wanted, for selection to choose among
+    spare = 0.4  # the share of groups drawn beyond those wanted, for selection to choose among
     position = 0  # of the margins to which a group's first row is raked
 
     def __init__(self, model: Model) -> None:

@@ -62,3 +62,11 @@ def test_no_part_of_a_fixed_sum_takes_all_the_error(rng):
     assert (rows.sum(axis=1) == 1_000).all()
     np.testing.assert_allclose(rows.mean(), real.mean(), atol=2)  # a standard error is 1.7
     np.testing.assert_allclose(rows.std(), real.std(), rtol=0.05)
+
+
+def test_clock_times_are_not_added_up_as_amounts(rng):
+    start = rng.normal(720, 150, SIZE).astype(int)
+    minutes = {"start": start, "end": start + rng.integers(2, 40, SIZE)}
+    rows = synthetic(pd.DataFrame({name: m // 60 * 100 + m % 60 for name, m in minutes.items()}))
+    assert (rows.end >= rows.start).all()
+    assert (rows.end % 100 > 59).mean() < 0.1  # start + gap would give a fifth

@@ -1,6 +1,11 @@
-"""Which variables are related: the chi-squared test of independence for every pair."""
+"""Which variables are related: the chi-squared test of independence for every pair.
+
+Among hundreds of variables, many pass a fixed level by chance. Fitting to those would copy the
+survey's noise, so the level is Benjamini and Hochberg's (1995).
+"""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from raysynth.encoding.encoder import Encoder
 from raysynth.generators.features import coarse_classes
@@ -8,7 +13,7 @@ from raysynth.generators.features import coarse_classes
 COARSE = 6  # classes of each variable in the test
 GROUPS, NUMBER_GROUPS = 36, 12  # the most classes of a code and of a number in a calibrated table
 RANKING_ROWS = 6_000
-RELATED = 2.0  # standard deviations by which a chi-squared exceeds chance; tuned on acs and recs
+FALSE_DISCOVERIES = 0.05  # the share of the relations found that may be chance
 
 
 def classes_of(encoder: Encoder, most: int | None = None) -> np.ndarray:
@@ -28,6 +33,13 @@ def most_related(target: np.ndarray, others: np.ndarray, most: int) -> list[int]
     theirs, ours = counts.sum(2, keepdims=True), counts.sum(1, keepdims=True)
     chi_squared = len(target) * ((counts**2 / np.maximum(theirs * ours, 1)).sum((1, 2)) - 1)
     freedom = ((theirs > 0).sum((1, 2)) - 1) * ((ours > 0).sum((1, 2)) - 1)
-    excess = (chi_squared - freedom) / np.sqrt(2 * np.maximum(freedom, 1))
-    ranked = np.argsort(-excess, kind="stable")[:most]
-    return ranked[excess[ranked] > RELATED].tolist()
+    freedom = np.maximum(freedom, 1)
+    ranked = np.argsort((freedom - chi_squared) / np.sqrt(freedom), kind="stable")
+    return ranked[discoveries(chi_squared, freedom)[ranked]][:most].tolist()
+
+
+def discoveries(chi_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Flags the tests that reject independence."""
+    chances = chdtrc(np.maximum(freedom, 1), np.maximum(chi_squared, 0))
+    levels = FALSE_DISCOVERIES * np.arange(1, len(chances) + 1) / len(chances)
+    return chances <= levels[np.sort(chances) <= levels].max(initial=0)
