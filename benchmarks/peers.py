@@ -1,15 +1,17 @@
-"""raysynth beside the peers that are installed: the referee's scores, and CPU time.
+"""raysynth beside its peers: the scores of the referee and the analyst, and CPU time.
 
-    python -m benchmarks.peers [--python PEERS/bin/python] [--peers TabularARGN CTGAN]
+    python -m benchmarks.peers [--python PEERS/bin/python] [--peers synthpop TabularARGN]
 
-Each fit and sample of 50,000 rows is a process of its own on one thread, timed from start to
-end. raysynth's figures are the mean of three seeds.
+Each fit and sample is a process of its own on one thread. `seconds` are of the whole process, and
+`working` leaves out imports and files. raysynth's figures are the mean of three seeds.
 """
 
 import argparse
 import json
 import os
+import re
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,10 +19,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.surveys import NAMES, bench_folder
+from benchmarks.surveys import NAMES, bench_folder, shared_folder
 
-ROWS = 50_000
-SCORES = ["tvd3", "impossible", "auc", "nearer"]
+ROWS, WIDE_ROWS = 50_000, {"gss": 20_000}
+SCORES = {
+    "referee": ["tvd3", "impossible", "auc", "nearer"],
+    "analyst": ["outside", "gross", "slopes", "error", "order", "edits"],
+}
+SYNTHPOP_ORDERS = {"acs": "numbers"}  # its better order of variables, where that is not `fewest`
 PACKAGES = {"TabularARGN": "mostlyai", "GaussianCopula": "sdv", "CTGAN": "sdv", "TVAE": "sdv"}
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 OFFLINE = {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "true"}
@@ -34,54 +40,62 @@ def output_of(*command):
     return done.stdout
 
 
-def referee(survey, file):
-    folder = bench_folder(survey)
-    scores = json.loads(
-        output_of(sys.executable, folder.parents[2] / "referee.py", folder, file, "--json")
-    )
-    return {name: scores.get(name) for name in SCORES}
+def scores_of(survey, files):
+    """A line for each file; "real" stands for unseen real rows."""
+    tables = []
+    for scorer, names in SCORES.items():
+        script = shared_folder() / f"{scorer}.py"
+        lines = output_of(sys.executable, script, bench_folder(survey), *files, "--json")
+        tables.append(pd.DataFrame(map(json.loads, lines.splitlines()))[names])
+    return pd.concat(tables, axis=1)
 
 
 def children_seconds():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def measure(python, generator, survey, seed):
-    with tempfile.TemporaryDirectory() as folder:
-        file, start = Path(folder) / "rows.csv", children_seconds()
-        output_of(python, "-m", "benchmarks.run_peer", generator, survey, ROWS, seed, file)
-        seconds = children_seconds() - start
-        line = {
-            "survey": survey,
-            "generator": generator,
-            **referee(survey, file),
-            "seconds": seconds,
-        }
-    print(line, file=sys.stderr)
-    return line
+def measure(python, generator, survey, seed, file):
+    command = [python, "-m", "benchmarks.run_peer", generator, survey]
+    command += [WIDE_ROWS.get(survey, ROWS), seed, file]
+    if generator == "synthpop":
+        script, order = shared_folder() / "peers/synthpop.R", SYNTHPOP_ORDERS.get(survey, "fewest")
+        command = ["Rscript", script, bench_folder(survey), order, file]
+    start = children_seconds()
+    working = re.search(r"([\d.]+) CPU s", output_of(*command))
+    return {"seconds": children_seconds() - start, "working": working and float(working[1])}
+
+
+def is_installed(peer, python):
+    if peer == "synthpop":
+        return shutil.which("Rscript") is not None
+    probe = subprocess.run([python, "-c", f"import {PACKAGES[peer]}"], capture_output=True)
+    return not probe.returncode
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="of the peers' environment")
-    parser.add_argument("--peers", nargs="*", choices=PACKAGES, default=list(PACKAGES)[:2])
-    parser.add_argument("--surveys", nargs="+", choices=NAMES, default=NAMES)
+    peers = ["synthpop", *PACKAGES]
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers[:3])
+    parser.add_argument("--surveys", nargs="+", choices=[*NAMES, "scf", "gss"], default=NAMES)
     options = parser.parse_args()
-    lines = [{"survey": s, "generator": "real rows", **referee(s, "real")} for s in options.surveys]
+    runs = [(sys.executable, "raysynth", seed) for seed in range(3)]
     for peer in options.peers:
-        if subprocess.run(
-            [options.python, "-c", f"import {PACKAGES[peer]}"], capture_output=True
-        ).returncode:
-            print(f"{peer} is not installed", file=sys.stderr)
+        if is_installed(peer, options.python):
+            runs.append((options.python, peer, 0))
         else:
-            lines += [measure(options.python, peer, survey, 0) for survey in options.surveys]
+            print(f"{peer} is not installed", file=sys.stderr)
     for survey in options.surveys:
-        lines += [measure(sys.executable, "raysynth", survey, seed) for seed in range(3)]
-
-    table = pd.DataFrame(lines).groupby(["survey", "generator"], sort=False).mean()
-    ours = table.seconds.xs("raysynth", level="generator")
-    table["times raysynth's"] = table.seconds.div(ours, level="survey")
-    print(table.loc[list(options.surveys)].round(3).to_string(na_rep=""))
+        with tempfile.TemporaryDirectory() as folder:
+            files = [Path(folder, f"{number}.csv") for number in range(len(runs))]
+            lines = [
+                {"generator": generator, **measure(python, generator, survey, seed, file)}
+                for (python, generator, seed), file in zip(runs, files, strict=True)
+            ]
+            table = pd.DataFrame([*lines, {"generator": "real rows"}])
+            table = table.join(scores_of(survey, [*files, "real"]))
+        means = table.groupby("generator", sort=False).mean()
+        print(survey, means.round(3).to_string(na_rep=""), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ column and is scored under its synthetic weights.
 
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -49,8 +50,11 @@ def raysynth(survey, rows, seed, out):
     import raysynth as rs
     from raysynth.io.files import write_table
 
-    model = rs.Synthesizer(seed=seed).fit(read_bench(survey))
-    write_table([model.sample(rows, seed)], Path(out), model.model.schema)
+    model, real = rs.Synthesizer(seed=seed), read_bench(survey)
+    start = time.process_time()
+    drawn = model.fit(real).sample(rows, seed)
+    print(f"{time.process_time() - start:.1f} CPU s")
+    write_table([drawn], Path(out), model.model.schema)
 
 
 def main(peer, survey, rows, seed, out):

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -114,7 +114,7 @@ class Synthesizer:
             trainer.warm_start(start.model.graph.encoders, start.model.arrays)
         tables = Tables.of_no_pairs(data.table.graph.starts[-1])
         if kind.sequential and self.settings.calibrate:
-            tables = Tables.of(data.table, self.settings, rng)
+            tables = Tables.of(replace(data.table, weights=data.person_weights), self.settings, rng)
 
         def model() -> Model:
             arrays = trainer.arrays()

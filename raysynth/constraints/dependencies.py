@@ -1,9 +1,9 @@
 """Which numbers are computed from which, while formulas and forecasts are being found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from raysynth.encoding.graph import Forecast, Formulas, terms_of
+from raysynth.encoding.graph import Forecast, Formulas, Level, terms_of
 
 
 @dataclass(frozen=True)
@@ -26,3 +26,8 @@ class Dependencies:
         while new := {one for one, own in parents.items() if own & found} - found:
             found |= new
         return found
+
+    def usable(self, name: str, others: Iterable[str], levels: Mapping[str, Level]) -> list[str]:
+        """Those of the same person, or of the household, that do not follow from this one."""
+        barred, own = self.dependents(name), (Level.HOUSEHOLD, levels.get(name))
+        return [n for n in others if n not in barred and levels.get(n, Level.HOUSEHOLD) in own]

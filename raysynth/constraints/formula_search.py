@@ -60,7 +60,10 @@ def add_formulas(
     for indices, share in ((fullest, IDENTITY_SHARE), (range(len(names)), MIN_SHARE)):
         for index in indices:
             name, identity = names[index], share == IDENTITY_SHARE
-            if name in (CONSTANT, *found.formulas) or (identity and name in found.forecasts):
+            forecast = found.forecasts.get(name)  # a share may still follow a formula in part
+            if name in (CONSTANT, *found.formulas) or (
+                forecast and (identity or forecast.kind != "share")
+            ):
                 continue
             sample = values[:, telling_rows(values[index], households, rng)]
             barred, level = found.dependents(name), levels.get(name, 0)

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from raysynth.constraints.formula_search import MIN_MATCHES, step_of, tidy
+from raysynth.constraints.dependencies import Dependencies
+from raysynth.constraints.formula_search import MIN_MATCHES, step_of, telling_rows, tidy
 from raysynth.constraints.residuals import is_product
-from raysynth.encoding.graph import CONSTANT, Forecast, Formula, multiply, terms_of
+from raysynth.encoding.graph import CONSTANT, Forecast, Formula, Level, multiply, terms_of
 
+SEARCHED_ROWS = 500
 SCREENED_ROWS, SCREEN_TOLERANCE = 9, 0.03
 POWERS = np.array([1, -1, 2, -2], np.float32)
 CHECKED = 5  # pairs that pass the screen
@@ -19,7 +21,22 @@ SHARE = 0.9  # of the rows with a positive result must follow
 LEAST_VALUES = 30  # distinct results; fewer could match by chance
 
 
-def find_product(numbers: np.ndarray, others: Mapping[str, np.ndarray]) -> Forecast | None:
+def add_products(
+    found: Dependencies,
+    numbers: Mapping[str, np.ndarray],
+    households: np.ndarray,
+    levels: Mapping[str, Level],
+    rng: np.random.Generator,
+) -> None:
+    """The last of three related columns is taken for the result, where it can be."""
+    for name in reversed([name for name in numbers if name not in found.formulas]):
+        rows = telling_rows(numbers[name] > 0, households, rng)[:SEARCHED_ROWS]
+        terms = found.usable(name, (n for n in numbers if n not in found.forecasts), levels)
+        if forecast := _find(numbers[name][rows], {n: numbers[n][rows] for n in terms}):
+            found.forecasts[name] = forecast
+
+
+def _find(numbers: np.ndarray, others: Mapping[str, np.ndarray]) -> Forecast | None:
     """All arrays hold the rows in which `numbers` is positive, one of each household."""
     if len(numbers) < 2 * MIN_MATCHES or len(np.unique(numbers)) < LEAST_VALUES:
         return None

@@ -52,6 +52,12 @@ class HouseholdPlan:
             near = (low >= heads - GENERATION) & (high <= heads + GENERATION)
             probabilities[len(node.encoder.labels) :][near & np.isnan(numbers[GAP][rows])] *= SELDOM
 
+    def too_near(self, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Flags the members without a GAP whose age lies near the head's all the same."""
+        assert self.age is not None
+        apart = np.abs(numbers[self.age] - numbers[carried_name(HEAD, self.age)])
+        return (apart <= GENERATION) & np.isnan(numbers[GAP])
+
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "HouseholdPlan":
         aggregates = tuple(Aggregate(**one) for one in stored["aggregates"])

@@ -52,7 +52,7 @@ class Model:
         tables: Tables,
         preserved: Preserved,
     ) -> "Model":
-        table, constraints, plan, margins, protections = preprocessed
+        table, constraints, plan, margins, protections, _ = preprocessed
         graph, class_shares = table.graph, []
         if WEIGHT_CLASS in graph:
             classes = table.states[graph[WEIGHT_CLASS].place, table.heads]

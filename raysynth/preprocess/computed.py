@@ -1,21 +1,17 @@
 """Numbers that are computed from others: their hidden variables, and the order that they need."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from raysynth.constraints.dependencies import Dependencies
 from raysynth.constraints.forecast_search import find_forecast
-from raysynth.constraints.formula_search import telling_rows
 from raysynth.constraints.formulas import gate_of
-from raysynth.constraints.product_search import find_product
 from raysynth.constraints.residuals import residual_of
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.graph import FREE, Level, gate_name, residual_name
 from raysynth.survey.variable import Variable
-
-PRODUCT_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -28,22 +24,6 @@ class ComputedNumbers:
     def of(cls, variables: Mapping[str, Variable], found: Dependencies) -> "ComputedNumbers":
         gates = {name: gate_of(variables, name, some) for name, some in found.formulas.items()}
         return cls(variables, found, gates)
-
-    def add_products(
-        self,
-        studied: Collection[str],
-        levels: Mapping[str, Level],
-        households: np.ndarray,
-        rng: np.random.Generator,
-    ) -> None:
-        """The last of three related columns is taken for the result, where it can be."""
-        numbers = {n: x for n in studied if (x := self.variables[n].numbers) is not None}
-        for name in reversed(numbers):
-            if name not in self.found.forecasts:
-                rows = telling_rows(self._free_numbers(name) > 0, households, rng)[:PRODUCT_ROWS]
-                others = {n: numbers[n][rows] for n in self._usable(name, numbers, levels)}
-                if forecast := find_product(numbers[name][rows], others):
-                    self.found.forecasts[name] = forecast
 
     def add_forecasts(
         self,
@@ -59,7 +39,7 @@ class ComputedNumbers:
         names = list(studied)
         for place, name in enumerate(names):
             if self.variables[name].numbers is not None and name not in self.found.forecasts:
-                usable = self._usable(name, names[:place], levels)
+                usable = self.found.usable(name, names[:place], levels)
                 earlier = {n: self.variables[n] for n in usable if n not in bands.get(name, ())}
                 numbers = self._free_numbers(name)
                 if forecast := find_forecast(numbers, earlier, weights, households, policy, rng):
@@ -85,11 +65,6 @@ class ComputedNumbers:
         for name in self.variables:
             place(name)
         return ordered
-
-    def _usable(self, name: str, others: Iterable[str], levels: Mapping[str, Level]) -> list[str]:
-        """Those of the same person, or of the household, that do not follow from this one."""
-        barred, own = self.found.dependents(name), (Level.HOUSEHOLD, levels.get(name))
-        return [n for n in others if n not in barred and levels.get(n, Level.HOUSEHOLD) in own]
 
     def _free_numbers(self, name: str) -> np.ndarray:
         """NaN where a formula gives the number."""

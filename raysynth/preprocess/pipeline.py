@@ -10,6 +10,7 @@ from raysynth.constraints.base import RuleSearch
 from raysynth.constraints.constraint_set import ConstraintSet
 from raysynth.constraints.dependencies import Dependencies
 from raysynth.constraints.formula_search import add_formulas, solved
+from raysynth.constraints.product_search import add_products
 from raysynth.constraints.written import parse_rule
 from raysynth.disclosure.policy import MIN_HOUSEHOLDS, Policy
 from raysynth.encoding.encoder import set_precisions
@@ -94,6 +95,7 @@ class Preprocessed(NamedTuple):
     plan: HouseholdPlan | None  # None where rows are persons alone
     margins: np.ndarray  # shares of all states: among all persons, then by position in a household
     protections: dict[str, Protection]
+    person_weights: np.ndarray  # the table has those of the households
 
 
 def preprocess(
@@ -122,7 +124,6 @@ def preprocess(
     bands = find_bands(studied, households, policy)
     breaks = {name: np.unique(np.concatenate([*codes.values()])) for name, codes in bands.items()}
     computed = ComputedNumbers.of(variables, found)
-    computed.add_products(studied, levels, households, rng)
     computed.add_forecasts(studied, bands, levels, weights, households, policy, rng)
 
     # 3. Add the gates, the residuals and the weight's class, and put all in drawing order.
@@ -153,7 +154,8 @@ def preprocess(
         margins = layout.margins(table, policy)
     else:
         margins = np.concatenate([encoder.shares for encoder in encoders])[None]
-    return Preprocessed(table, constraints, layout.plan if layout else None, margins, protections)
+    plan, weights = (layout.plan, layout.person_weights) if layout else (None, weights)
+    return Preprocessed(table, constraints, plan, margins, protections, weights)
 
 
 def _formulas(
@@ -186,5 +188,6 @@ def _formulas(
     for name in settings.predictors:
         if found.parents(name) & found.dependents(name):
             raise InputError(f"setting predictors.{name}: one of them is computed from {name!r}")
+    add_products(found, numbers, households, levels, rng)
     add_formulas(found, numbers, households, levels, settings.policy, rng)
     return found

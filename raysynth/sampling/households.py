@@ -108,6 +108,8 @@ class Households(Grouping):
             draw.fix(self.graph[name], one)
         draw.run(self.graph.at(Level.MEMBER))
         draw.check_settled()
+        if self.plan.age:
+            draw.lose("an age too near the head's", self.plan.too_near(draw.rows.numbers))
         for name, column in members.states.items():
             column[firsts + before] = draw.rows.states[name]
         for name, column in members.numbers.items():
