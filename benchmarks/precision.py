@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import raysynth as rs
-from benchmarks.peers import ROWS, referee
+from benchmarks.peers import ROWS, scores_of
 from benchmarks.surveys import read_bench
 from raysynth.io.files import write_table
 
@@ -23,7 +23,7 @@ def measure(name, precision, seed):
         file = Path(folder) / "rows.csv"
         write_table([model.sample(ROWS, seed)], file, model.model.schema)
         seconds = time.process_time() - start
-        return {"precision": precision, **referee(name, file), "seconds": seconds}
+        return {"precision": precision, **scores_of(name, [file]).iloc[0], "seconds": seconds}
 
 
 if __name__ == "__main__":

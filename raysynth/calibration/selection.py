@@ -25,6 +25,7 @@ SWEEPS = 2
 OWN_VARIANCE = 0.5
 FEW_ROWS = 100  # a cell with so many synthetic rows counts half
 MARGIN_FACTOR = 3  # on the precision of the shares of single states
+MEAN_FACTOR = 10  # on that of an amount's mean, as the descent leans against extreme rows
 NO_AMOUNT = np.float32(3e38)  # stands for NaN, which fast arithmetic cannot test for
 
 
@@ -32,6 +33,7 @@ class Candidates(NamedTuple):
     """Rows, household by household."""
 
     states: Mapping[Node, np.ndarray]
+    numbers: Mapping[str, np.ndarray]
     weights: np.ndarray
     sizes: np.ndarray
 
@@ -60,14 +62,17 @@ def select(
 
     `margins` has the share of each state, as a survey of `real_rows` found it.
     """
-    cells, counted = _cells(rows, tables, len(margins))
-    shares = np.append(tables.targets * counted, np.nan_to_num(margins))
-    variances = np.append(tables.variances, np.nan_to_num(margins, nan=np.inf))
-    variances[len(counted) :] /= MARGIN_FACTOR * real_rows
+    cells, counted = _cells(rows, tables, margins)
+    overall = slice(len(counted) + len(margins), None)  # the cells of the amounts' own means
+    shares, variances = np.zeros((2, len(cells.means)))
+    shares[: overall.start] = np.append(tables.targets * counted, np.nan_to_num(margins))
+    of_states = np.nan_to_num(margins, nan=np.inf) / (MARGIN_FACTOR * real_rows)
+    variances[: overall.start] = np.append(tables.variances, of_states)
     kept = rng.random(len(rows.sizes)) < count / len(rows.weights)
     gaps, squares, filled = _sums(cells, kept)
     gaps -= count * shares
     variances = (count**2 * variances + OWN_VARIANCE * squares) * (1 + FEW_ROWS / (filled + 1))
+    variances[overall] /= MEAN_FACTOR
     precisions = 1 / np.maximum(variances, 1e-9)
     pulls, precisions = (gaps * precisions).astype(np.float32), precisions.astype(np.float32)
     costs = _descend(cells, kept, pulls, precisions)
@@ -83,33 +88,38 @@ def fill(order: np.ndarray, sizes: np.ndarray, rows: int) -> np.ndarray:
     return np.sort(chosen)
 
 
-def _cells(rows: Candidates, tables: Tables, states: int) -> tuple[Cells, np.ndarray]:
-    """The cells of the tables and then of all states, and flags of the tables' cells that count."""
+def _cells(rows: Candidates, tables: Tables, margins: np.ndarray) -> tuple[Cells, np.ndarray]:
+    """The cells of the tables, of all states, and of each amount's mean; and flags of the tables'
+    cells that count rows."""
     nodes = {node.place: node for node in rows.states}
     width, count = max(nodes) + 1, len(rows.weights)
-    codes = np.zeros((2 * width, count), np.uint16)  # classes, then states
+    codes = np.zeros((2 * width + 1, count), np.uint16)  # classes, then states, then zeros
     sizes = np.zeros(width, int)
     for node, column in rows.states.items():
         codes[[node.place, width + node.place]] = tables.classes[node.span][column], column
         sizes[node.place] = tables.classes[node.span].max() + 1
     places, columns = np.unique(tables.domains[:, 0], return_inverse=True)
     amounts = np.empty((count, len(places)), np.float32)
-    for index, place in enumerate(places):
-        means = np.nan_to_num(nodes[place].encoder.means, nan=float(NO_AMOUNT))
-        amounts[:, index] = means[codes[width + place]]
+    overall = np.empty(len(places), np.float32)
+    for index, node in enumerate(map(nodes.__getitem__, places)):
+        means, shares = node.encoder.means, np.nan_to_num(margins[node.span])
+        amounts[:, index] = np.nan_to_num(rows.numbers[node.name], nan=float(NO_AMOUNT))
+        overall[index] = shares @ np.nan_to_num(means) / (shares @ ~np.isnan(means))
 
     (first, second), by = tables.pairs.T, tables.domains[:, 1]
     starts = np.cumsum([0, *(sizes[first] * sizes[second]), *sizes[by]])
     pairs = [*zip(starts, first, sizes[second], second, strict=False)]
     pairs += [(starts[-1] + node.span.start, 0, 0, width + node.place) for node in rows.states]
+    domains = [*zip(starts[len(first) :], by, columns, strict=False)]
+    domains += [(starts[-1] + len(margins) + one, 2 * width, one) for one in range(len(places))]
     cells = Cells(
         np.ascontiguousarray(codes.T),
         amounts,
         (rows.weights / rows.weights.mean()).astype(np.float32),
         np.append(0, np.cumsum(rows.sizes)),
         np.array(pairs, np.uint32),
-        np.column_stack([starts[len(first) : -1], by, columns]).astype(np.uint32),
-        np.pad(tables.targets, (0, states)),
+        np.array(domains, np.uint32).reshape(-1, 3),
+        np.append(np.pad(tables.targets, (0, len(margins))), overall),
     )
     return cells, np.arange(starts[-1]) < starts[len(first)]
 

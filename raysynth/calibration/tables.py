@@ -14,7 +14,7 @@ import numpy as np
 from raysynth.disclosure.policy import Policy
 from raysynth.encoding.graph import Role
 from raysynth.encoding.table import TrainingTable
-from raysynth.generators.associations import COARSE, RANKING_ROWS, classes_of, most_related
+from raysynth.generators.associations import COARSE, RANKING_ROWS, most_related, state_classes
 from raysynth.preprocess.pipeline import EncodingSettings
 
 PARTNERS = 40  # for each variable; more take longer and gained little on the benchmark surveys
@@ -42,7 +42,7 @@ class Tables(NamedTuple):
 
     @classmethod
     def taken_from(cls, stored: dict[str, np.ndarray], states: int) -> "Tables":
-        """Removes its arrays from a model's. Formats 1 and 2 have none."""
+        """Removes its arrays from a model's. An older model has none."""
         empty = cls.of_no_pairs(states).arrays()
         return cls(*(stored.pop(name, array) for name, array in empty.items()))
 
@@ -54,7 +54,7 @@ class Tables(NamedTuple):
         cls, table: TrainingTable, settings: EncodingSettings, rng: np.random.Generator
     ) -> "Tables":
         table, encoders = table.by_household(), table.graph.encoders
-        lookups = [classes_of(encoder) for encoder in encoders]
+        lookups = [state_classes(encoder) for encoder in encoders]
         columns, sizes = list(map(np.take, lookups, table.states)), [x.max() + 1 for x in lookups]
         inputs = table.graph.inputs(settings.predictors)
         pairs = sorted({(a, b) for a, b in _related_pairs(table) if a in inputs.get(b, [a])})
@@ -80,7 +80,9 @@ def _related_pairs(table: TrainingTable) -> Iterator[tuple[int, int]]:
     That answer is often "not asked", and would rank the questions that are skipped with it first.
     """
     nodes = [node for node in table.graph if node.role == Role.ANSWER]
-    coarse = np.array([classes_of(n.encoder, COARSE)[table.states[n.place]] for n in nodes], "i1")
+    coarse = np.array(
+        [state_classes(n.encoder, COARSE)[table.states[n.place]] for n in nodes], "i1"
+    )
     partners = min(PARTNERS, MOST_PAIRS // len(nodes))
     for node, column in zip(nodes, coarse, strict=True):
         counts = np.bincount(column)

@@ -27,8 +27,8 @@ from raysynth.generators.associations import (
     COARSE,
     GROUPS,
     RANKING_ROWS,
-    classes_of,
     most_related,
+    state_classes,
 )
 from raysynth.generators.base import Arrays, Generator, ModelSettings
 from raysynth.generators.features import Columns, normal_scores, spikes
@@ -128,8 +128,8 @@ class _Search:
         self.states, self.least = table.states, settings.min_households
         self.inputs = table.graph.inputs(settings.predictors)
         self.weights, self.households = table.weights, table.households
-        self.fine = [classes_of(one) for one in table.graph.encoders]
-        self.coarse = [classes_of(one, COARSE) for one in table.graph.encoders]
+        self.fine = [state_classes(one) for one in table.graph.encoders]
+        self.coarse = [state_classes(one, COARSE) for one in table.graph.encoders]
         self.coarse_states = np.array(list(map(np.take, self.coarse, self.states)), dtype=np.int8)
 
     def margins(self, node: Node, rows: np.ndarray) -> list[dict[int, np.ndarray]]:
@@ -193,7 +193,7 @@ def _from_slopes(encoders: list[Encoder], place: int, slopes: Arrays) -> Offsets
     margins, scores = [], normal_scores(encoders[place]).astype(np.float32)
     for name in slopes:
         *others, last = map(int, name.split("."))
-        own = {last: classes_of(encoders[last], COARSE if others else 24)}
-        margins.append({one: COARSE * classes_of(encoders[one], COARSE) for one in others} | own)
+        own = {last: state_classes(encoders[last], COARSE if others else 24)}
+        margins.append({one: COARSE * state_classes(encoders[one], COARSE) for one in others} | own)
     tables = [np.multiply.outer(one, scores) for one in slopes.values()]
     return Offsets.of(margins, tables, np.where(scores != 0, np.arange(len(scores)), -1))

@@ -95,8 +95,8 @@ class Constraint:
         """How many of these rows' `answers` would `restrict` each state: states by rows."""
         return np.zeros((node.encoder.size, len(rows)), dtype=int)
 
-    def bounds(self, rows: PartialRows, node: Node) -> list[tuple[bool, np.ndarray]]:
-        """Limits on each row's number, NaN for none, each with whether it is an upper one."""
+    def bounds(self, numbers: Arrays, node: Node) -> list[tuple[bool, np.ndarray]]:
+        """The limits that the known `numbers` set, NaN for none, each with whether it is upper."""
         return []
 
     def compute(self, rows: PartialRows, node: Node, numbers: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,6 +27,13 @@ class Condition:
             low, high = encoder.ranges[0, run[0]], encoder.ranges[1, run[-1]]
             bands.append((low, np.inf if low < high and run[-1] == len(encoder.bins) - 1 else high))
         return cls(encoder.name, labels, tuple(bands))
+
+    @classmethod
+    def of_answers(cls, name: str, answers: Sequence[str | int], labels: Container[str]) -> Self:
+        """Each answer is one of the variable's `labels`, or else a number."""
+        numbers = [float(one) for one in answers if str(one) not in labels]
+        given = tuple(str(one) for one in answers if str(one) in labels)
+        return cls(name, given, tuple((one, one) for one in numbers))
 
     def met(self, variable: Variable) -> np.ndarray:
         flags = np.array([*(one in self.labels for one in variable.labels), False])[variable.codes]

@@ -47,8 +47,8 @@ class ConstraintSet:
         """Flags what no hard constraint closes, given other variables' states: states by rows."""
         return self.conflicts(answers, node, rows, hard=True) == 0
 
-    def bounds(self, rows: PartialRows, node: Node) -> list[tuple[bool, np.ndarray]]:
-        return [limit for member in self.members for limit in member.bounds(rows, node)]
+    def bounds(self, numbers: Arrays, node: Node) -> list[tuple[bool, np.ndarray]]:
+        return [limit for member in self.members for limit in member.bounds(numbers, node)]
 
     def compute(self, rows: PartialRows, node: Node) -> np.ndarray:
         numbers = np.full(len(rows), np.nan)

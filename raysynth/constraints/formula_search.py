@@ -18,6 +18,7 @@ IDENTITY_SHARE = 0.8  # of the rows follow an identity; its terms may come later
 MIN_SHARE = 0.03  # of the rows follow any other formula
 MIN_MATCHES = 20  # rows, beyond chance
 MAX_SUMS, MAX_TERMS, MAX_RATES = 3, 64, 16  # for one column; they bound the time
+MAX_WHOLE = 3  # terms of a sum that others are shares of; with more, scf lost a fifth of its draws
 REGRESSED_ROWS = 300
 RATE_WIDTH = 0.006  # ratios this close, relatively, may be one rate
 
@@ -84,10 +85,10 @@ def _add_remainder(
 
     If the whole is one column whose own formula only lacks `name`, that formula is completed.
     Otherwise each part is drawn as a share of what is left (stick-breaking). If a part is computed
-    already, neither works: the difference would be noise, so the formula is left out.
+    already, or the whole is a long sum, the difference would be noise, so the formula is left out.
     """
     whole = {term: c for term, c in formula.items() if term not in parts}
-    if any(levels.get(part, 0) != levels.get(name, 0) for part in parts):
+    if len(whole) > MAX_WHOLE or any(levels.get(p, 0) != levels.get(name, 0) for p in parts):
         return
     (total, factor), *others = whole.items() or [(CONSTANT, 0.0)]
     if not others and terms_of(*found.formulas.get(total, ())) == {*parts}:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raysynth.constraints.base import Arrays, Constraint, PartialRows, RuleSearch
+from raysynth.constraints.base import Arrays, Constraint, RuleSearch
 from raysynth.constraints.conditions import quoted_name
 from raysynth.encoding.graph import Node, Role, VariableGraph
 
@@ -43,12 +43,12 @@ class Inequalities(Constraint):
         nodes = list(graph)
         self.pairs = [(nodes[low], nodes[high]) for low, high in arrays.get("orders", ())]
 
-    def bounds(self, rows: PartialRows, node: Node) -> list[tuple[bool, np.ndarray]]:
+    def bounds(self, numbers: Arrays, node: Node) -> list[tuple[bool, np.ndarray]]:
         return [
-            (other is large, other.encoder.measured(rows.numbers[other.name]))
+            (other is large, other.encoder.measured(numbers[other.name]))
             for small, large in self.pairs
             for own, other in ((small, large), (large, small))
-            if own is node and other.place < node.place
+            if own is node and other.name in numbers
         ]
 
     def describe(self, hard_only: bool) -> list[str]:

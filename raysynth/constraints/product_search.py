@@ -5,6 +5,7 @@ all pairs at once.
 """
 
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from raysynth.encoding.graph import CONSTANT, Forecast, Formula, Level, multiply
 SEARCHED_ROWS = 500
 SCREENED_ROWS, SCREEN_TOLERANCE = 9, 0.03
 POWERS = np.array([1, -1, 2, -2], np.float32)
+MOST_TERMS = 80  # the nearest columns; all pairs of all columns would take cubic time
 CHECKED = 5  # pairs that pass the screen
 SHARE = 0.9  # of the rows with a positive result must follow
 LEAST_VALUES = 30  # distinct results; fewer could match by chance
@@ -29,9 +31,15 @@ def add_products(
     rng: np.random.Generator,
 ) -> None:
     """The last of three related columns is taken for the result, where it can be."""
-    for name in reversed([name for name in numbers if name not in found.formulas]):
+    names = list(numbers)
+    for place, name in reversed(list(enumerate(names))):
+        if name in found.formulas:
+            continue
         rows = telling_rows(numbers[name] > 0, households, rng)[:SEARCHED_ROWS]
-        terms = found.usable(name, (n for n in numbers if n not in found.forecasts), levels)
+        nearest = (names[one] for one in np.argsort(np.abs(np.arange(len(names)) - place)))
+        usable = found.usable(name, (n for n in nearest if n not in found.forecasts), levels)
+        positive = (n for n in usable if (numbers[n][rows] > 0).sum() >= SHARE * len(rows))
+        terms = list(islice(positive, MOST_TERMS))
         if forecast := _find(numbers[name][rows], {n: numbers[n][rows] for n in terms}):
             found.forecasts[name] = forecast
 
@@ -40,7 +48,6 @@ def _find(numbers: np.ndarray, others: Mapping[str, np.ndarray]) -> Forecast | N
     """All arrays hold the rows in which `numbers` is positive, one of each household."""
     if len(numbers) < 2 * MIN_MATCHES or len(np.unique(numbers)) < LEAST_VALUES:
         return None
-    others = {name: one for name, one in others.items() if (one > 0).mean() >= SHARE}
     if len(others) < 2:
         return None
     # The larger results, as rounding changes them least.
@@ -52,7 +59,9 @@ def _find(numbers: np.ndarray, others: Mapping[str, np.ndarray]) -> Forecast | N
     misses = np.abs(rest[:, None] - POWERS[:, None, None, None] * steps[1:])
     hits = (misses < SCREEN_TOLERANCE).sum(axis=3) * ~np.eye(len(others), dtype=bool)
     passed = np.flatnonzero(hits > SCREENED_ROWS // 2)
-    closest = np.argsort(np.fmin(misses, SCREEN_TOLERANCE).sum(axis=3).ravel()[passed])
+    closest = np.argsort(
+        np.fmin(misses.reshape(hits.size, -1)[passed], SCREEN_TOLERANCE).sum(axis=1)
+    )
     names, step = list(others), step_of(numbers)
     for power, first, second in zip(
         *np.unravel_index(passed[closest[:CHECKED]], hits.shape), strict=True
@@ -71,7 +80,8 @@ def _gives(
     shuffled = [multiply(base, {**others, n: np.roll(others[n], 1)}) for n in terms_of(base)]
     # Both terms must matter, or a copy of one column times a near constant would pass.
     chance = max(is_product(one, numbers, step).mean() for one in shuffled)
-    # quantity = total / price needs no rounding in real rows only, so it is a term and no result.
+    # total / price is a whole quantity in real rows, but not in shuffled ones. Computing the
+    # quantity would need rounding, which would break the total; so it is a term, not a result.
     off_grid = [np.nanmedian(np.abs(x / step - np.rint(x / step))) for x in (computed, *shuffled)]
     is_term = off_grid[0] < 0.05 < max(off_grid)
     return is_product(computed, numbers, step).mean() >= SHARE > 2 * chance and not is_term

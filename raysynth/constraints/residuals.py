@@ -33,6 +33,24 @@ class Residuals(Constraint):
             drawn = location + scale * rows.numbers.get(node.residual.name, np.nan)
             np.copyto(numbers, drawn, where=np.isnan(numbers))
 
+    def settle(
+        self, rows: PartialRows, node: Node, wanted: np.ndarray, fixed: Mapping[str, np.ndarray]
+    ) -> np.ndarray:
+        """Scale a product's terms that are not fixed, the coarsest first."""
+        if node.forecast is None or not node.is_product:
+            return super().settle(rows, node, wanted, fixed)
+        powers, step = node.forecast.base, 10.0**-node.encoder.decimals
+        terms = [one for one in self.graph if one.name in node.forecast.parents]
+        for term in sorted(terms, key=lambda one: one.encoder.decimals):
+            self.compute(rows, node, results := np.full(len(rows), np.nan))
+            off = (np.abs(wanted - results) > 0.51 * step) & (wanted > 0)
+            off &= ~fixed[term.name] if term.name in fixed else True
+            old = rows.numbers[term.name]
+            exact = old[off] * (wanted[off] / results[off]) ** (1 / powers[term.name])
+            new = term.encoder.nearest_allowed(exact)
+            old[off] = np.where(new > 0, new, old[off])
+        return np.abs(wanted - multiply(powers, rows.numbers)) > step
+
     def describe(self, hard_only: bool) -> list[str]:
         return [
             f"{quoted_name(name)} = {_spell(forecast.base)}"

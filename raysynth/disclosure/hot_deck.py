@@ -26,12 +26,12 @@ def hot_deck(
 
     Donors are `eligible` rows. They are matched on as many of these as leave a donor: the variables
     that this one fixes, its `branches` if it is a nested code, and the others that it predicts
-    best. A rare occupation thus becomes a sibling, of the same industry. Uncommon answers are
-    preferred, so that the shares of the common ones stay right.
+    best. A rare occupation thus becomes a sibling, of the same industry. Siblings are equally
+    likely, as a rare code is more like an uncommon one than like the largest.
     """
     recipients, donors = np.flatnonzero(rare), np.flatnonzero(eligible)
     rows, given = np.concatenate([recipients, donors]), states[variable, donors]
-    chances = weights[donors] / np.bincount(given)[given] ** 2.0
+    chances = weights[donors] / (np.bincount(given)[given] if branches else 1)
     others, gains = _best_predicted(states, variable, donors, rng)
     keys = [*states[others[gains >= FIXED]], *branches, *states[others[gains < FIXED]]]
     cell = np.zeros(len(rows), dtype=np.int64)

@@ -16,7 +16,7 @@ RANKING_ROWS = 6_000
 FALSE_DISCOVERIES = 0.05  # the share of the relations found that may be chance
 
 
-def classes_of(encoder: Encoder, most: int | None = None) -> np.ndarray:
+def state_classes(encoder: Encoder, most: int | None = None) -> np.ndarray:
     """The class of each state."""
     most = most or (NUMBER_GROUPS if encoder.bins else GROUPS)
     return coarse_classes(encoder, np.array(encoder.shares), most)

@@ -62,7 +62,7 @@ class Forest(NamedTuple):
         return _descend(inputs, self.roots, self.splits, self.thresholds, self.children)
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, boundscheck=True)  # an old model may be damaged
 def _descend(
     inputs: np.ndarray,
     roots: np.ndarray,

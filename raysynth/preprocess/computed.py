@@ -39,7 +39,9 @@ class ComputedNumbers:
         names = list(studied)
         for place, name in enumerate(names):
             if self.variables[name].numbers is not None and name not in self.found.forecasts:
-                usable = self.found.usable(name, names[:place], levels)
+                usable = self.found.usable(
+                    name, self.found.predictors.get(name, names[:place]), levels
+                )
                 earlier = {n: self.variables[n] for n in usable if n not in bands.get(name, ())}
                 numbers = self._free_numbers(name)
                 if forecast := find_forecast(numbers, earlier, weights, households, policy, rng):

@@ -27,7 +27,7 @@ from raysynth.errors import InputError
 from raysynth.groups.layout import HouseholdLayout, lay_out, usable_sizes
 from raysynth.groups.plan import GAP, HEAD, HouseholdPlan, carried_name
 from raysynth.preprocess.computed import ComputedNumbers
-from raysynth.preprocess.steering import check_steering, ordered
+from raysynth.preprocess.steering import check_preserved, check_steering, ordered
 from raysynth.preprocess.weight_class import weight_classes
 from raysynth.settings import Settings
 from raysynth.survey.analysis import Analysis, Names
@@ -72,8 +72,7 @@ class EncodingSettings(Settings):
                 raise InputError(f"setting no_rules_for: {name!r} is not a modelled column")
         check_steering(self.order, self.predictors, survey)
         for index, analysis in enumerate(self.preserve):
-            if analysis.coded(survey, f"preserve.{index}").kind == "quantile":
-                raise InputError(f"setting preserve.{index}: a quantile cannot be preserved")
+            check_preserved(analysis, survey, self.policy, f"preserve.{index}")
         for text in survey.schema.rules:
             parse_rule(text, survey.variables).check(survey.variables)
 

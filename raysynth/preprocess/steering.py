@@ -1,12 +1,14 @@
-"""The order of the variables and their predictors, where the user sets them."""
+"""What a user may steer: the variables' order and predictors, and estimates to preserve."""
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from raysynth.constraints.conditions import Condition
+from raysynth.disclosure.policy import Policy
 from raysynth.encoding.graph import Level
 from raysynth.errors import InputError
 from raysynth.groups.plan import RATIO, SIZE
-from raysynth.survey.analysis import check_names
+from raysynth.survey.analysis import Analysis, check_names
 from raysynth.survey.survey import Survey
 
 Predictors = Mapping[str, Sequence[str]]  # by the variable that they predict
@@ -26,6 +28,23 @@ def check_steering(order: tuple[str, ...], predictors: Predictors, survey: Surve
             raise InputError(
                 f"setting order: {later[0]!r} must come before {name!r}, which it predicts"
             )
+
+
+def check_preserved(analysis: Analysis, survey: Survey, policy: Policy, setting: str) -> None:
+    """Settings are stored and tracked, so an analysis must name no rare answer."""
+    analysis = analysis.coded(survey, setting)
+    if analysis.kind == "quantile":
+        raise InputError(f"setting {setting}: a quantile cannot be preserved")
+    named = [(name, answer) for name, answers in analysis.where.items() for answer in answers]
+    for name, answer in [*named, (analysis.variable, analysis.value)]:
+        variable = survey.variables[name]
+        if answer is not None:
+            gives = Condition.of_answers(name, [answer], variable.labels).met(variable)
+            if not policy.is_frequent(survey.households[gives]):
+                raise InputError(
+                    f"setting {setting}: {analysis.title} is refused, as it names an answer to "
+                    f"{name!r} that too few households give"
+                )
 
 
 def ordered(

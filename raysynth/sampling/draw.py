@@ -34,6 +34,7 @@ class Draw(ABC):
     def __init__(self, model: Model, count: int, rng: np.random.Generator) -> None:
         self.model, self.constraints, self.rng = model, model.constraints, rng
         self.rows = PartialRows(model.graph, count)
+        self.ahead_numbers: dict[str, np.ndarray] = {}  # known before their turn; NaN where not
         self.conditionals = model.generator.sampler(model.arrays, count, rng)
 
     def run(self, nodes: Iterable[Node]) -> None:
@@ -76,8 +77,14 @@ class Draw(ABC):
             bounds.truncate(probabilities, rows)
         return probabilities
 
+    def numbers_in(self, node: Node, states: np.ndarray, computed: np.ndarray) -> np.ndarray:
+        """The `computed` numbers, and where those are NaN, one drawn in the state and bounds."""
+        numbers = np.where(np.isnan(computed), node.encoder.draw(states, self.rng), computed)
+        bounds = self.bounds(node)
+        return bounds.mended(numbers, states, computed, self.rng) if bounds else numbers
+
     def bounds(self, node: Node) -> Bounds | None:
-        limits = self.constraints.bounds(self.rows, node)
+        limits = self.constraints.bounds(self.ahead_numbers | self.rows.numbers, node)
         return Bounds.of(node, limits) if limits else None
 
 
@@ -123,10 +130,7 @@ class CalibratedDraw(Draw):
                 settled = np.bincount(states, weights * ~is_free, encoder.size)
                 self.margins.rake(self.position, node, self._probabilities, weights[free], settled)
             states[free] = draw_evenly(self._probabilities, self.rng)
-        numbers = np.where(np.isnan(computed), encoder.draw(states, self.rng), computed)
-        if bounds := self.bounds(node):
-            numbers = bounds.mended(numbers, states, computed, self.rng)
-        rows.write(node, states, numbers)
+        rows.write(node, states, self.numbers_in(node, states, computed))
         return self.lose(f"the learned rules on {node.name!r}", lost)
 
     def enforce(self, node: Node, rules: list[Rule]) -> None:
@@ -142,7 +146,9 @@ class CalibratedDraw(Draw):
             self._probabilities[states[redrawn], again] *= RETRY_FACTOR
             states[redrawn] = draw_states(self._probabilities[:, again], self.rng)
             if node.encoder.numeric:
-                rows.numbers[node.name][redrawn] = node.encoder.draw(states[redrawn], self.rng)
+                numbers = rows.numbers[node.name]
+                numbers[redrawn] = np.nan
+                rows.numbers[node.name] = self.numbers_in(node, states, numbers)
         for rule in rules:
             self.lose(f"the rule {rule.text!r}", rows.breaking(rule))
 

@@ -90,6 +90,8 @@ class ParticleDraw(Draw):
         for name, answers in given.variables.items():
             node = model.graph[name]
             self.wanted[name] = np.where(given.fixed[name], node.encoder.encode(answers), UNKNOWN)
+            if answers.numbers is not None:
+                self.ahead_numbers[name] = answers.numbers
             for hard, mask in self.ahead.items():
                 self.constraints.restrict(mask, node, self.wanted[name], hard=hard)
 
@@ -153,12 +155,10 @@ class ParticleDraw(Draw):
     def _numbers(self, node: Node, states: np.ndarray, computed: np.ndarray) -> np.ndarray:
         """Given numbers come first, then computed ones that lie in the state, then drawn ones."""
         encoder, given = node.encoder, self.given
-        numbers = encoder.draw(states, self.rng)
-        if bounds := self.bounds(node):
-            numbers = bounds.mended(numbers, states, computed, self.rng)
         if encoder.bins:
-            fits = (encoder.state_of(computed) == states) & ~np.isnan(computed)
-            numbers = np.where(fits, computed, numbers)
+            computed = np.where(encoder.state_of(computed) == states, computed, np.nan)
+        numbers = self.numbers_in(node, states, computed)
+        if encoder.bins:
             # A total of given terms is not top-coded: they are the user's own.
             if terms := node.parents & given.fixed.keys():
                 exact = np.round(self.constraints.compute(self.rows, node), encoder.decimals)

@@ -50,7 +50,7 @@ class Sampler:
         kept = fill(np.arange(len(batch.sizes)), batch.sizes, count)
         if balanced:
             states = {self.graph[name]: column for name, column in batch.states.items()}
-            rows = Candidates(states, batch.person_weights, batch.sizes)
+            rows = Candidates(states, batch.numbers, batch.person_weights, batch.sizes)
             kept = select(rows, model.tables, model.margins[0], model.rows, count, rng)
         if estimands:
             answers, weights = self.grouping.answers(batch), batch.person_weights

@@ -60,6 +60,12 @@ def test_an_order_bears_on_the_answer_beside_a_given_one(model):
     assert rows.mortgage.between(1, 65_000).sum() == (rows.mortgage > 0).sum() > 100
 
 
+def test_given_results_bear_on_the_earlier_amounts(real, model):
+    rows = model.sample(given=real[["bill", "mortgage"]].head(300), seed=0)
+    assert np.isclose(rows.bill, rows.price * rows.quantity, rtol=0.01).mean() > 0.98
+    assert (rows.mortgage <= rows.value).all()
+
+
 def test_one_household_does_not_lift_an_order(real):
     odd = real[["value", "mortgage"]].copy()
     odd.loc[0, "mortgage"] = odd.value[0] + 1_000

@@ -70,7 +70,7 @@ def test_preserved_estimates_come_within_a_quarter_of_a_standard_error(real, sur
 
 def test_an_analysis_of_too_few_households_is_refused_by_name(real):
     survey = rs.Survey(real.assign(job=np.where(real.index < 3, "judge", real.sex)), "w")
-    rare = {"kind": "mean", "variable": "pay", "where": {"job": ["judge"]}}
+    rare = {"kind": "mean", "variable": "pay", "where": {"job": ["judge", "f"]}}
     with pytest.raises(rs.InputError, match=r"preserve\.1: the mean of pay is refused.*too few"):
         rs.Synthesizer(preserve=[PRESERVE[2], rare]).fit(survey)
     by_job = [{"kind": "mean", "variable": "pay", "by": "job"}]

@@ -63,9 +63,7 @@ def _estimands(model: AnalysisModel, lines: list[EstimateLine], case: Case) -> I
     named = {coding.name: coding for coding in codings}
 
     def among(name: str, answers: Sequence[str | int]) -> Condition:
-        labels = tuple(str(one) for one in answers if str(one) in named[name].labels)
-        numbers = (float(one) for one in answers if str(one) not in labels)
-        return Condition(name, labels, tuple((one, one) for one in numbers))
+        return Condition.of_answers(name, answers, named[name].labels)
 
     kept = [among(name, answers) for name, answers in analysis.where.items()]
     for variable, levels in model.allowed.items():
