@@ -25,7 +25,10 @@ SWEEPS = 2
 OWN_VARIANCE = 0.5
 FEW_ROWS = 100  # a cell with so many synthetic rows counts half
 MARGIN_FACTOR = 3  # on the precision of the shares of single states
-MEAN_FACTOR = 10  # on that of an amount's mean, as the descent leans against extreme rows
+MEAN_FACTOR = 30  # on that of an amount's overall mean
+# The part of its own square that a household is charged. The exact 0.5 leans against unusual ones,
+# which lowered mean wealth in scf by 5%.
+OWN_SQUARE = 0.15
 NO_AMOUNT = np.float32(3e38)  # stands for NaN, which fast arithmetic cannot test for
 
 
@@ -188,7 +191,7 @@ def _descend(
                 norms[household], product = product, np.float32(0)
             for one in range(count):
                 product += pulls[places[one]] * added[one]
-            costs[household] = product + norms[household] * (0.5 - kept[household])
+            costs[household] = product + norms[household] * (OWN_SQUARE - kept[household])
             if kept[household] != (costs[household] < 0):
                 kept[household] = costs[household] < 0
                 sign = np.float32(1 if kept[household] else -1)
