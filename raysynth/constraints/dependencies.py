@@ -10,7 +10,7 @@ from raysynth.encoding.graph import Forecast, Formulas, Level, terms_of
 class Dependencies:
     formulas: Formulas = field(default_factory=dict)
     forecasts: dict[str, Forecast] = field(default_factory=dict)
-    predictors: Mapping[str, Sequence[str]] = field(default_factory=dict)  # as the user set them
+    predictors: dict[str, Sequence[str]] = field(default_factory=dict)  # by a setting or a rule
 
     def parents(self, name: str) -> set[str]:
         """The variables that must be drawn before it."""

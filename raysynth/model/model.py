@@ -32,6 +32,7 @@ class Model:
     population: float
     class_shares: list[float]  # of the sample, by weight class
     protections: dict[str, Protection]
+    broken_rules: dict[str, int]  # real rows, for each rule that enough households break to say so
     constraints: ConstraintSet
     plan: HouseholdPlan | None  # None where rows are persons alone
     margins: np.ndarray
@@ -57,6 +58,10 @@ class Model:
         if WEIGHT_CLASS in graph:
             classes = table.states[graph[WEIGHT_CLASS].place, table.heads]
             class_shares = (np.bincount(classes) / len(classes)).tolist()
+        broken = {rule.text: rule.broken(survey.variables) for rule in constraints.rules}
+        shown = (
+            t for t, rows in broken.items() if settings.policy.is_frequent(survey.households[rows])
+        )
         return cls(
             name,
             settings,
@@ -66,6 +71,7 @@ class Model:
             survey.population,
             class_shares,
             {key: one for key, one in protections.items() if key in survey.variables},
+            {text: int(broken[text].sum()) for text in shown},
             constraints,
             plan,
             margins,
@@ -101,6 +107,8 @@ class Model:
             notes.append(f"Capped the extremes of {_columns(capped)}.")
         if shifted := [name for name, one in self.protections.items() if not one.mean_kept]:
             notes.append(f"Capping moved the mean by over 1% in: {', '.join(shifted)}.")
+        for text, rows in self.broken_rules.items():
+            notes.append(f"Kept the rule {text!r}, although {rows:,} real rows break it.")
         for title in self.preserved.partly:
             notes.append(f"Preserved {title} only in the domains that are large enough to show.")
         return notes

@@ -74,7 +74,9 @@ class EncodingSettings(Settings):
         for index, analysis in enumerate(self.preserve):
             check_preserved(analysis, survey, self.policy, f"preserve.{index}")
         for text in survey.schema.rules:
-            parse_rule(text, survey.variables).check(survey.variables)
+            parse_rule(text, survey.variables).check(
+                survey.variables, survey.households, self.policy
+            )
 
     def draws_households(self, survey: Survey, sequential: bool) -> bool:
         wanted = sequential and self.unit == "household"
@@ -183,10 +185,16 @@ def _formulas(
         if all(levels.get(term, 0) <= levels.get(name, 0) for term in terms_of(*formulas))
     }
     numbers = {name: one.numbers for name, one in studied.items() if one.numbers is not None}
-    found = Dependencies(known, predictors=settings.predictors)
+    found = Dependencies(known, predictors=dict(settings.predictors))
     for name in settings.predictors:
         if found.parents(name) & found.dependents(name):
             raise InputError(f"setting predictors.{name}: one of them is computed from {name!r}")
+    for rule in rules:  # a derived column is drawn after the others of its rule, if it can be
+        if rule.derived:
+            name, others = rule.derived[0], sorted(rule.columns - {rule.derived[0]})
+            if found.usable(name, others, levels) == others:
+                found.predictors[name] = [*found.predictors.get(name, ()), *others]
+                numbers.pop(name, None)
     add_products(found, numbers, households, levels, rng)
     add_formulas(found, numbers, households, levels, settings.policy, rng)
     return found

@@ -39,6 +39,9 @@ def survey(frame, tmp_path):
         ("if not (age > 50 or kind = 'b') then pay is missing", "age <= 50 and kind == 'c'"),
         ("pay > 4", "pay <= 4"),  # an order says nothing of a blank
         ("IF kind != 'a' THEN pay not in (1, 2)", "pay == 1 or pay == 2"),
+        ("age - 16 > 2 * pay ^ 2 / 4 * 3", "age - 16 <= 2 * pay**2 / 4 * 3"),
+        ("((age - 10) / (pay - 1) < 9)", "pay != 1 and (age - 10) / (pay - 1) >= 9"),
+        ("round(age / 4, 0) = floor(age / 4)", "age % 4 >= 2"),
     ],
 )
 def test_rules_agree_with_pandas(frame, survey, rule, broken):
@@ -61,6 +64,9 @@ def test_rules_agree_with_pandas(frame, survey, rule, broken):
                 "3",
                 "-",
                 "+",
+                "*",
+                "^",
+                "round",
                 "=",
                 "<",
                 "in",
@@ -156,3 +162,35 @@ def test_orders_take_numbers_and_dates_alone(tmp_path, rule, message):
     frame = pd.DataFrame({"start": days, "sex": np.resize(["F", "M"], 200)})
     with pytest.raises(rs.InputError, match=message):
         rs.Synthesizer("trees").fit(with_rules(frame, tmp_path, rule))
+
+
+@pytest.mark.parametrize("part", ["(" * 3_000, "age * " * 3_000, "age ^ " * 3_000, "abs(" * 3_000])
+def test_deep_nesting_is_refused(part):
+    with pytest.raises(rs.InputError, match="levels of nesting"):
+        parse_rule(f"age < {part}1", {"age"})
+
+
+def test_derived_variables_are_computed(tmp_path, rng):
+    seen = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(365, size=1_500), "D")
+    frame = pd.DataFrame(rng.normal([70, 1.7], [12, 0.1], (1_500, 2)).round(2), columns=["a", "b"])
+    frame.insert(0, "c", (frame.a / frame.b**3 + 2).round(1))
+    frame = frame.assign(seen=seen, weekday=seen.day_of_week + 1, month=seen.month)
+    rules = "c = round(a / b ^ 3 + 2, 1)", "weekday = weekday(seen)", "month = month(seen)"
+    model = rs.Synthesizer("trees", seed=0).fit(with_rules(frame, tmp_path, *rules))
+    rows = model.sample(3_000, seed=0)
+    np.testing.assert_allclose(rows.c, rows.a / rows.b**3 + 2, atol=0.0501)
+    assert (rows.weekday == rows.seen.dt.day_of_week + 1).all()
+    assert (rows.month == rows.seen.dt.month).all()
+    assert not [note for note in model.notes if "biased" in note]
+
+
+@pytest.mark.parametrize(("errors", "noted"), [(3, False), (12, True)])
+def test_a_rule_outlives_a_few_editing_errors(tmp_path, rng, errors, noted):
+    age = rng.integers(20, 60, 2_000)
+    frame = pd.DataFrame({"age": age, "tenure": rng.integers(0, age - 15)})
+    frame.loc[: errors - 1, "tenure"] = frame.age - 5
+    model = rs.Synthesizer("trees", seed=0).fit(with_rules(frame, tmp_path, "tenure + 15 < age"))
+    rows = model.sample(seed=0)
+    assert (rows.tenure + 15 < rows.age).all()
+    said = [note for note in model.notes if "real rows break" in note]
+    assert said == ["Kept the rule 'tenure + 15 < age', although 12 real rows break it."] * noted
