@@ -38,7 +38,7 @@ MOST_ROWS = 60_000  # a larger table is thinned, to bound the time
 MOST_SPIKES = 32  # classes of labels; rarer ones share the last
 # These were tuned on acs and recs.
 MOST_RELATED, PAIRED = 30, 6  # earlier variables; the most related are also crossed with each other
-LIMITS = {1: 1.0, 2: 2.0}  # standard errors from which a gap is closed, by variables in the margin
+LIMITS = {1: 1.0, 2: 1.5}  # standard errors from which a gap is closed, by variables in the margin
 
 
 class Offsets(NamedTuple):

@@ -81,7 +81,7 @@ def test_an_analysis_of_too_few_households_is_refused_by_name(real):
 
 def test_a_variable_depends_on_its_predictors_alone(survey):
     steered = {"order": ["town", "pay"], "predictors": {"pay": ["age"], "sex": ["town"]}}
-    model = rs.Synthesizer(seed=0, epochs=3, **steered).fit(survey)
+    model = rs.Synthesizer(seed=0, epochs=3, learn_rules=False, **steered).fit(survey)
     assert [node.name for node in model.model.graph][1:] == ["town", "age", "pay", "sex", "union"]
     rows = model.sample(10_000, seed=0)
     assert list(rows) == list(survey.frame)
