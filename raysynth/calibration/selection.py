@@ -65,7 +65,7 @@ def select(
 
     `margins` has the share of each state, as a survey of `real_rows` found it.
     """
-    cells, counted = _cells(rows, tables, margins)
+    cells, counted, spreads = _cells(rows, tables, margins)
     overall = slice(len(counted) + len(margins), None)  # the cells of the amounts' own means
     shares, variances = np.zeros((2, len(cells.means)))
     shares[: overall.start] = np.append(tables.targets * counted, np.nan_to_num(margins))
@@ -74,6 +74,9 @@ def select(
     kept = rng.random(len(rows.sizes)) < count / len(rows.weights)
     gaps, squares, filled = _sums(cells, kept)
     gaps -= count * shares
+    # A sample may lack an amount's rare large values. Its own squares would then be tiny, and the
+    # mean would be met by leaving out everyone who was asked.
+    squares[overall] = np.maximum(squares[overall], count * spreads)
     variances = (count**2 * variances + OWN_VARIANCE * squares) * (1 + FEW_ROWS / (filled + 1))
     variances[overall] /= MEAN_FACTOR
     precisions = 1 / np.maximum(variances, 1e-9)
@@ -91,9 +94,11 @@ def fill(order: np.ndarray, sizes: np.ndarray, rows: int) -> np.ndarray:
     return np.sort(chosen)
 
 
-def _cells(rows: Candidates, tables: Tables, margins: np.ndarray) -> tuple[Cells, np.ndarray]:
-    """The cells of the tables, of all states, and of each amount's mean; and flags of the tables'
-    cells that count rows."""
+def _cells(
+    rows: Candidates, tables: Tables, margins: np.ndarray
+) -> tuple[Cells, np.ndarray, np.ndarray]:
+    """The cells of the tables, of all states, and of each amount's mean; flags of the tables'
+    cells that count rows; and each amount's squared deviations per person of the population."""
     nodes = {node.place: node for node in rows.states}
     width, count = max(nodes) + 1, len(rows.weights)
     codes = np.zeros((2 * width + 1, count), np.uint16)  # classes, then states, then zeros
@@ -103,11 +108,12 @@ def _cells(rows: Candidates, tables: Tables, margins: np.ndarray) -> tuple[Cells
         sizes[node.place] = tables.classes[node.span].max() + 1
     places, columns = np.unique(tables.domains[:, 0], return_inverse=True)
     amounts = np.empty((count, len(places)), np.float32)
-    overall = np.empty(len(places), np.float32)
+    overall, spreads = np.empty(len(places), np.float32), np.empty(len(places))
     for index, node in enumerate(map(nodes.__getitem__, places)):
         means, shares = node.encoder.means, np.nan_to_num(margins[node.span])
         amounts[:, index] = np.nan_to_num(rows.numbers[node.name], nan=float(NO_AMOUNT))
         overall[index] = shares @ np.nan_to_num(means) / (shares @ ~np.isnan(means))
+        spreads[index] = shares @ np.nan_to_num(means - overall[index]) ** 2
 
     (first, second), by = tables.pairs.T, tables.domains[:, 1]
     starts = np.cumsum([0, *(sizes[first] * sizes[second]), *sizes[by]])
@@ -124,7 +130,7 @@ def _cells(rows: Candidates, tables: Tables, margins: np.ndarray) -> tuple[Cells
         np.array(domains, np.uint32).reshape(-1, 3),
         np.append(np.pad(tables.targets, (0, len(margins))), overall),
     )
-    return cells, np.arange(starts[-1]) < starts[len(first)]
+    return cells, np.arange(starts[-1]) < starts[len(first)], spreads
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -84,8 +84,12 @@ def test_no_row_breaks_the_acs_rules():
 
 @public
 def test_no_row_breaks_the_eph_rules():
-    rows = rs.Synthesizer(seed=0, epochs=2).fit(read_bench("eph")).sample(20_000, seed=0)
-    state = rows.ESTADO.astype(int)
+    survey = read_bench("eph")
+    rows = rs.Synthesizer(seed=0, epochs=2).fit(survey).sample(20_000, seed=0)
+    state, real = rows.ESTADO.astype(int), survey.frame.ESTADO.astype(int)
+    # The means of seldom-positive amounts must not be met by leaving out those who were asked.
+    shares = np.bincount(real, survey.weights) / survey.weights.sum()
+    assert np.bincount(state) / len(rows) == pytest.approx(shares, abs=0.003)
     assert (state[rows.CH06 < 10] == 4).all()
     assert rows.loc[state != 1, ["PP04A", "PP3E_TOT"]].isna().all(axis=None)
     assert (rows.P21[state != 1] == 0).all()
