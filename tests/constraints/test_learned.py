@@ -116,9 +116,10 @@ def fitted_to(columns):
 
 
 def test_simple_ratios_of_round_amounts_are_no_formula(rng):
-    size = rng.normal(5, 0.6, 4_000)
+    size = rng.normal(6, 0.9, 4_000)
     amounts = np.exp([size + rng.normal(0, 0.3, 4_000), size + rng.normal(-0.7, 0.3, 4_000)])
-    home, away = np.where(amounts > 100, (amounts / 50).round() * 50, (amounts / 10).round() * 10)
+    units = 10 ** np.floor(np.log10(amounts))
+    home, away = (amounts / units).round() * units
     assert (away == home / 2).mean() > 0.1
     assert not [line for line in fitted_to({"home": home, "away": away}).rules() if "/" in line]
 
