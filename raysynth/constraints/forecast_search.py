@@ -16,7 +16,7 @@ from raysynth.disclosure.top_coding import top_and_bottom_code
 from raysynth.encoding.binning import MAX_EXACT_VALUES
 from raysynth.encoding.graph import Forecast, ForecastKind
 from raysynth.encoding.rounding import count_decimals
-from raysynth.survey.variable import Variable
+from raysynth.survey.variable import Variable, ranks_of
 
 LEAST_ROWS = 200
 BLUR = 0.035  # standard deviation, in ranks from 0 to 1; about a generator's own imprecision
@@ -43,7 +43,7 @@ def find_forecast(
     sample = numbers[rows]
     if len(rows) < LEAST_ROWS or len(np.unique(sample)) <= MAX_EXACT_VALUES:
         return None
-    ranks = _ranks(sample)
+    ranks = ranks_of(sample) / len(sample)
     others = {n: one.numbers[rows] for n, one in earlier.items() if one.numbers is not None}
     closeness = {name: _correlation(ranks, other) for name, other in others.items()}
     for name in sorted(others, key=closeness.__getitem__, reverse=True)[:CANDIDATES]:
@@ -58,10 +58,6 @@ def find_forecast(
             if (one.codes_in(tuple(ranges), -1)[rows] >= 0).mean() >= LEAST_COVERED:
                 return Forecast("range", {name: 1.0}, ranges)
     return None
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return pd.Series(values).rank(pct=True).to_numpy()
 
 
 def _keeps_values(real: np.ndarray, rebuilt: np.ndarray) -> bool:
@@ -85,7 +81,9 @@ def _correlation(ranks: np.ndarray, other: np.ndarray) -> float:
 
 def _blurred(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     blurred = np.empty(len(values))
-    blurred[np.argsort(_ranks(values) + rng.normal(0, BLUR, len(values)))] = np.sort(values)
+    blurred[np.argsort(ranks_of(values) / len(values) + rng.normal(0, BLUR, len(values)))] = (
+        np.sort(values)
+    )
     return blurred
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-import pandas as pd
 
 from raysynth.survey.members import positions
-from raysynth.survey.variable import MISSING, NUMBER, Variable
+from raysynth.survey.variable import MISSING, NUMBER, Variable, ranks_of
 
 CLASSES = 12
 MOST_PAIRS = 8_000
@@ -27,7 +26,7 @@ def classes_of(variable: Variable) -> np.ndarray:
     if variable.numbers is not None:
         classes[variable.numbers == 0] = CLASSES
         if (amounts := ~labelled & (variable.numbers != 0)).any():
-            ranks = _ranks(variable.numbers[amounts]) / (amounts.sum() + 1)
+            ranks = ranks_of(variable.numbers[amounts]) / (amounts.sum() + 1)
             classes[amounts] = CLASSES + 1 + (ranks * (CLASSES - 2)).astype(int)
     return classes
 
@@ -77,7 +76,7 @@ def follows_from(variable: Variable, total: np.ndarray) -> bool:
     classes, amounts = classes_of(variable), np.nan_to_num(total)
     answered = variable.codes_in((MISSING,), 1) != 0
     held = answered & (amounts != 0)
-    sizes = _explained(classes[held], _ranks(amounts[held]))
+    sizes = _explained(classes[held], ranks_of(amounts[held]))
     return max(sizes, _explained(classes[answered], (amounts[answered] == 0) * 1.0)) >= FOLLOWING
 
 
@@ -100,7 +99,3 @@ def _information(first: np.ndarray, second: np.ndarray, known: np.ndarray) -> fl
     width = 2 * CLASSES
     one, other = known * width + first, known * width + second
     return _entropy(one) + _entropy(other) - _entropy(one * width + second) - _entropy(known)
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return pd.Series(values).rank().to_numpy()

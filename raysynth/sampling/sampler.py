@@ -47,11 +47,12 @@ class Sampler:
         spare = MOST_CANDIDATES - 1 if estimands else self.grouping.spare * balanced
         batch = self._candidates(count, spare, 1 / (shares @ (1 / sizes)), seed, tally, design)
         rng = np.random.default_rng(seed).spawn(1)[0]
-        kept = fill(np.arange(len(batch.sizes)), batch.sizes, count)
         if balanced:
             states = {self.graph[name]: column for name, column in batch.states.items()}
             rows = Candidates(states, batch.numbers, batch.person_weights, batch.sizes)
             kept = select(rows, model.tables, model.margins[0], model.rows, count, rng)
+        else:
+            kept = fill(np.arange(len(batch.sizes)), batch.sizes, count)
         if estimands:
             answers, weights = self.grouping.answers(batch), batch.person_weights
             kept, tally.unmet = preserve(estimands, answers, weights, batch.sizes, kept, rng)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from raysynth.disclosure.policy import Policy
 
@@ -66,3 +67,8 @@ def departures(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def constant_within(codes: np.ndarray, households: np.ndarray) -> bool:
     return not departures(codes, households).any()
+
+
+def ranks_of(values: np.ndarray) -> np.ndarray:
+    """From 1, with their mean for ties. scipy.stats has this too, but is slow to import."""
+    return pd.Series(values).rank().to_numpy()
